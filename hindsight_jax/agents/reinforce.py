@@ -1,0 +1,229 @@
+"""REINFORCE with a baseline: one episode, then one step along Σ_t γ^t (G_t − B_t) ψ_t."""
+
+from collections.abc import Callable
+from typing import Any, ClassVar, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import optax
+from flax import struct
+from jax.typing import ArrayLike
+
+from hindsight_jax.baselines import BASELINES, Baseline, Task, Update
+from hindsight_jax.errors import InputError, check_count, check_name, check_range
+from hindsight_jax.filtering import exact_filter
+from hindsight_jax.finite import FiniteEnv, FiniteParams
+from hindsight_jax.hindsight import ExactHindsight, Hindsight, from_final_belief
+from hindsight_jax.logs import Metrics
+from hindsight_jax.policies import POLICIES, Policy
+from hindsight_jax.rollout import Rollout
+from hindsight_jax.rows import get_row
+from hindsight_jax.trajectory import Row, Step, Trajectory
+
+MAX_HORIZON = 100_000
+
+Optimizer = Callable[[Any], optax.GradientTransformation]
+
+
+class Params(NamedTuple):
+    policy: jax.Array
+    baseline: Any
+
+
+class State(NamedTuple):
+    params: Params
+    optimizer_state: optax.OptState
+    streams: jax.Array  # [2, 2] uint32: the random streams for playing and for learning
+    episode: jax.Array  # how many episodes have been learned from
+
+
+@struct.dataclass
+class Reinforce:
+    """The agent, as a pytree whose leaves are its numeric settings. Build it with `reinforce`."""
+
+    env: FiniteEnv = struct.field(pytree_node=False)
+    policy: Policy = struct.field(pytree_node=False)
+    baseline: Baseline = struct.field(pytree_node=False)
+    optimizer: Optimizer = struct.field(pytree_node=False)
+    env_params: FiniteParams
+    hindsight: Hindsight | None  # None for exact hindsight in the simulator's own model
+    step_size: jax.Array
+    baseline_step_size: jax.Array
+
+    SWEEPABLE: ClassVar = ("step_size", "baseline_step_size")
+
+    def init(self, key: jax.Array) -> State:
+        params = Params(self.policy.init(self.env), self.baseline.init(self.task))
+        optimizer_state = self.optimizer(self.step_size).init(params.policy)
+        streams = jax.random.bits(key, (2, 2), jnp.uint32)
+        return State(params, optimizer_state, streams, jnp.int32(0))
+
+    def step(self, state: State) -> tuple[State, Metrics]:
+        """Play one episode and learn from it."""
+        return self.learn(state, self.rollout(state).play())
+
+    def rollout(self, state: State) -> Rollout:
+        reads_belief = self.policy.uses_belief or self.baseline.uses_belief
+        filter_ = exact_filter(self.env, self.env_params, self.env.rewards_are_seen)
+        return Rollout(
+            env=self.env,
+            env_params=self.env_params,
+            policy=self.policy,
+            policy_params=state.params.policy,
+            filter=filter_ if reads_belief or self._posterior_is_final_belief else None,
+            records_belief=reads_belief,
+            stream=state.streams[0],
+            episode=state.episode,
+        )
+
+    def learn(self, state: State, trajectory: Trajectory) -> tuple[State, Metrics]:
+        key = jax.random.wrap_key_data(state.streams[1], impl="threefry2x32")
+        hindsight_key, baseline_key = jax.random.split(jax.random.fold_in(key, state.episode))
+        trajectory, possible = self._look_back(hindsight_key, trajectory)
+        gradient, squared_error, total_reward = trajectory.sum(
+            lambda step: self._credit(state.params, step)
+        )
+        # optax minimises.
+        change, optimizer_state = self.optimizer(self.step_size).update(
+            -gradient, state.optimizer_state, state.params.policy
+        )
+        update = Update(self.baseline_step_size, state.episode, baseline_key)
+        params = Params(
+            policy=optax.apply_updates(state.params.policy, change),
+            baseline=self.baseline.update(self.task, state.params.baseline, trajectory, update),
+        )
+        metrics = Metrics(
+            returns=total_reward,
+            discounted_returns=trajectory.at(jnp.int32(0)).return_,
+            advantage_mse=squared_error / trajectory.length,
+            squared_gradient_norm=_squared_norm(gradient),
+            length=trajectory.length,
+            impossible=~possible,
+        )
+        return State(params, optimizer_state, state.streams, state.episode + 1), metrics
+
+    @property
+    def task(self) -> Task:
+        model = self._hindsight.model if self.baseline.uses_hindsight else self.env
+        return Task(model, self.env_params.max_steps_in_episode)
+
+    @property
+    def _hindsight(self) -> Hindsight:
+        if self.hindsight is None:
+            return ExactHindsight(self.env, self.env_params)
+        return self.hindsight
+
+    @property
+    def _posterior_is_final_belief(self) -> bool:
+        return (
+            self.baseline.uses_hindsight
+            and self.hindsight is None
+            and self.env.rewards_are_seen
+            and self.env.outcome_shapes(self.env_params).hidden is None
+        )
+
+    def _look_back(self, key: jax.Array, trajectory: Trajectory) -> tuple[Trajectory, jax.Array]:
+        """Add what only the finished episode shows, and say whether the model allows it."""
+        observed = trajectory.with_field("hidden", lambda _: None)
+        if not self.baseline.uses_true_state:
+            trajectory = observed
+        trajectory = trajectory.with_returns(jnp.asarray(self.env_params.discount))
+        if not self.baseline.uses_hindsight:
+            return trajectory, jnp.bool_(True)
+        if self._posterior_is_final_belief:
+            posterior = from_final_belief(trajectory.final_belief)
+        else:
+            posterior = self._hindsight.infer(key, observed)
+        return trajectory.with_field("posterior", posterior.at), posterior.possible
+
+    def _credit(self, params: Params, step: Step) -> tuple[Row, jax.Array, jax.Array]:
+        """One step's part of the gradient, of the squared advantages and of the return."""
+        advantage = step.return_ - self.baseline.predict(self.task, params.baseline, step)
+        # ψ in the logits is known from the rollout, so only the logits need differentiating.
+        score = (jnp.arange(self.env.num_actions) == step.action) - step.action_probs
+        _, pull_back = jax.vjp(
+            lambda row: self.policy.logits(row, step.belief), get_row(params.policy, step.obs)
+        )
+        (gradient,) = pull_back(step.discounting * advantage * score)
+        return Row(step.obs, gradient, len(params.policy)), advantage**2, step.reward
+
+
+def reinforce(
+    env: FiniteEnv,
+    policy: str | Policy = "belief",
+    baseline: str | Baseline = "posterior",
+    *,
+    optimizer: Optimizer = optax.adam,
+    step_size: ArrayLike = 0.03,
+    baseline_step_size: ArrayLike = 0.02,
+    env_params: FiniteParams | None = None,
+    hindsight: FiniteEnv | Hindsight | None = None,
+) -> Reinforce:
+    """A tabular REINFORCE agent.
+
+    Args:
+        env: The simulator.
+        policy: A name in `POLICIES`, or a `Policy`.
+        baseline: A name in `BASELINES`, or a `Baseline`.
+        optimizer: A function from the step size to an optax optimiser, such as `optax.sgd`.
+        step_size: The policy's step size.
+        baseline_step_size: The baseline's step size.
+        env_params: The time limit, discount and other parameters, if not the defaults of `env`.
+        hindsight: The model that hindsight uses, if not `env`. The gradient is unbiased if the
+            two give every history the same probability (Theorem 4 of Nota et al.).
+    """
+    if not isinstance(env, FiniteEnv):
+        raise InputError(f"reinforce needs a FiniteEnv, not a {type(env).__name__}")
+    if isinstance(optimizer, optax.GradientTransformation):
+        raise InputError(
+            "optimizer must be a function of the step size, so that step sizes can be swept: "
+            "write optimizer=optax.adam, step_size=0.01 for optax.adam(0.01)"
+        )
+    env_params = env.default_params if env_params is None else env_params
+    check_count("the horizon", env_params.max_steps_in_episode, MAX_HORIZON)
+    check_range("discount", env_params.discount, most=1)
+    if isinstance(hindsight, FiniteEnv):
+        hindsight = ExactHindsight(hindsight)
+    if hindsight is not None:
+        _check_same_interface(env, hindsight.model)
+    return Reinforce(
+        env=env,
+        policy=_named("policy", policy, POLICIES, Policy),
+        baseline=_named("baseline", baseline, BASELINES, Baseline),
+        optimizer=optimizer,
+        env_params=env_params,
+        hindsight=hindsight,
+        step_size=_step_size("step_size", step_size),
+        baseline_step_size=_step_size("baseline_step_size", baseline_step_size),
+    )
+
+
+def _step_size(name: str, value: ArrayLike) -> jax.Array:
+    check_range(name, value)
+    step_size = jnp.asarray(value, float)
+    if step_size.ndim:
+        raise InputError(f"an agent has one {name}. To try several, pass {name}=[...] to sweep")
+    return step_size
+
+
+def _squared_norm(table: jax.Array) -> jax.Array:
+    # Column sums vectorise. The barrier stops XLA from merging the two sums into one scalar chain.
+    return jnp.sum(jax.lax.optimization_barrier(jnp.sum(table**2, axis=0)))
+
+
+def _named(kind: str, choice: Any, known: dict[str, Any], base: type) -> Any:
+    if isinstance(choice, str):
+        check_name(kind, choice, known)
+        return known[choice]
+    if not isinstance(choice, base):
+        raise InputError(f"{kind} must be a name or a {base.__name__} instance, not {choice!r}")
+    return choice
+
+
+def _check_same_interface(env: FiniteEnv, model: FiniteEnv) -> None:
+    if (env.num_observations, env.num_actions) != (model.num_observations, model.num_actions):
+        raise InputError(
+            f"{model.name} cannot be the hindsight model of {env.name}: it has "
+            f"{model.num_observations} observations and {model.num_actions} actions, "
+            f"against {env.num_observations} and {env.num_actions}"
+        )

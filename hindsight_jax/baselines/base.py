@@ -1,0 +1,125 @@
+"""What every baseline provides, and the update that the tabular ones share."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax.typing import ArrayLike
+
+from hindsight_jax.finite import FiniteEnv
+from hindsight_jax.rows import get_row
+from hindsight_jax.trajectory import Row, Step, Trajectory
+
+Schedule = Callable[[jax.Array], ArrayLike]
+
+
+class Task(NamedTuple):
+    """What a baseline's tables are sized by."""
+
+    model: FiniteEnv  # the hindsight model if the baseline uses hindsight, else the simulator
+    horizon: int
+
+
+class Update(NamedTuple):
+    """The circumstances of one update."""
+
+    step_size: jax.Array
+    episode: jax.Array  # how many updates came before
+    key: jax.Array
+
+
+class Baseline:
+    """B_t, and how it learns. A baseline is hashable and holds no arrays."""
+
+    uses_belief: ClassVar[bool] = False  # reads step.belief
+    uses_hindsight: ClassVar[bool] = False  # reads step.posterior
+    uses_true_state: ClassVar[bool] = False  # reads step.hidden
+
+    def init(self, task: Task) -> Any:
+        raise NotImplementedError
+
+    def predict(self, task: Task, weights: Any, step: Step) -> jax.Array:
+        raise NotImplementedError
+
+    def update(self, task: Task, weights: Any, trajectory: Trajectory, update: Update) -> Any:
+        raise NotImplementedError
+
+
+class Lookup(NamedTuple):
+    """A value read from a table: Σ_k shares[k] table[row, k]. The shares sum to 1."""
+
+    row: jax.Array
+    shares: jax.Array
+
+    def read(self, table: jax.Array) -> jax.Array:
+        return jnp.sum(self.shares * get_row(table, self.row))
+
+
+def one_cell(row: jax.Array) -> Lookup:
+    return Lookup(row, jnp.ones(1))
+
+
+def correct(
+    table: jax.Array,
+    trajectory: Trajectory,
+    errors: Callable[[Step], tuple[Lookup, jax.Array]],
+    step_size: jax.Array,
+) -> jax.Array:
+    """table[row_t] += α shares_t error_t, summed over the episode.
+
+    A cell that is visited n times would take a step of α n and could overshoot, so each cell's
+    total step is capped at 1.
+    """
+
+    def term(step: Step) -> tuple[Row, Row]:
+        (row, shares), error = errors(step)
+        return Row(row, shares * error, len(table)), Row(row, shares, len(table))
+
+    error, visits = trajectory.sum(term)
+    return table + step_size * error / jnp.maximum(step_size * visits, 1)
+
+
+def constant(episode: jax.Array) -> float:
+    return 1.0
+
+
+@dataclass(frozen=True)
+class TableBaseline(Baseline):
+    """A baseline that reads one table, and follows the gradient of half its squared error."""
+
+    schedule: Schedule = constant  # multiplies the step size, by the number of episodes so far
+    by_time: bool = False  # keep separate values for each t, as a time limit strictly requires
+
+    def shape(self, model: FiniteEnv) -> tuple[int, int]:
+        raise NotImplementedError
+
+    def lookup(self, model: FiniteEnv, step: Step) -> Lookup:
+        raise NotImplementedError
+
+    def error(self, table: jax.Array, lookup: Lookup, step: Step) -> jax.Array:
+        return step.return_ - lookup.read(table)
+
+    def init(self, task: Task) -> jax.Array:
+        rows, columns = self.shape(task.model)
+        return jnp.zeros((rows * task.horizon if self.by_time else rows, columns))
+
+    def predict(self, task: Task, weights: jax.Array, step: Step) -> jax.Array:
+        return self._timed_lookup(task, step).read(weights)
+
+    def update(
+        self, task: Task, weights: jax.Array, trajectory: Trajectory, update: Update
+    ) -> jax.Array:
+        def errors(step: Step) -> tuple[Lookup, jax.Array]:
+            lookup = self._timed_lookup(task, step)
+            return lookup, self.error(weights, lookup, step)
+
+        return correct(
+            weights, trajectory, errors, update.step_size * self.schedule(update.episode)
+        )
+
+    def _timed_lookup(self, task: Task, step: Step) -> Lookup:
+        row, shares = self.lookup(task.model, step)
+        rows, _ = self.shape(task.model)
+        return Lookup(step.time * rows + row if self.by_time else row, shares)

@@ -1,0 +1,19 @@
+"""The one process-wide setting that hindsight-jax asks for."""
+
+import os
+
+import jax
+from jax.extend.backend import clear_backends
+
+
+def use_all_cores() -> None:
+    """Make each CPU core a JAX device, so that sweeps spread over them all.
+
+    Call it before making any array or agent. It does nothing where JAX has an accelerator.
+    """
+    # The affinity mask is what taskset and SLURM grant. Only Linux has one.
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    if jax.default_backend() == "cpu" and jax.local_device_count() < (cores or 1):
+        # Importing gymnax starts the backend, and a started backend cannot gain devices.
+        clear_backends()
+        jax.config.update("jax_num_cpu_devices", cores)

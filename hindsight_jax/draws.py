@@ -1,0 +1,36 @@
+"""Random draws that are addressed by a counter, so that no schedule can change them."""
+
+import itertools
+
+import jax
+import jax.numpy as jnp
+from jax.extend.random import threefry2x32_p
+from jax.typing import ArrayLike
+
+# Up to this many choices, written-out sums fuse with their neighbours and beat a cumsum.
+_FEW_CHOICES = 16
+
+
+def uniform_pairs(
+    stream: jax.Array, episode: ArrayLike, time: ArrayLike
+) -> tuple[jax.Array, jax.Array]:
+    """Two independent uniforms in (0, 1) for each time, from a stream of two uint32 words."""
+    counters = (jnp.asarray(counter).astype(jnp.uint32) for counter in (episode, time))
+    first, second = threefry2x32_p.bind(*jnp.broadcast_arrays(stream[0], stream[1], *counters))
+    return _to_unit_interval(first), _to_unit_interval(second)
+
+
+def _to_unit_interval(bits: jax.Array) -> jax.Array:
+    # Midpoints exclude 0, which would give a vanishing first choice the chance 2**-23.
+    return ((bits >> 9).astype(jnp.int32).astype(jnp.float32) + 0.5) * 2.0**-23
+
+
+def pick(weights: jax.Array, uniform: jax.Array) -> jax.Array:
+    """An index drawn in proportion to `weights`. A zero weight is never drawn."""
+    if len(weights) <= _FEW_CHOICES:
+        *bounds, total = itertools.accumulate(weights)
+        passed = (uniform * total >= bound for bound in bounds)
+        return sum((flag.astype(jnp.int32) for flag in passed), jnp.int32(0))
+    # A cumsum is summed as a tree, so rounding can make it rise across a zero weight.
+    cumulative = jnp.where(weights > 0, jnp.cumsum(weights), 0)
+    return jnp.argmax(cumulative > uniform * cumulative.max()).astype(jnp.int32)

@@ -1,0 +1,106 @@
+"""Every episode of a small model, with its probability, in float64."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from hindsight_jax.errors import InputError
+from hindsight_jax.finite import FiniteEnv
+from hindsight_jax.hindsight import ExactHindsight
+from hindsight_jax.trajectory import Step, Trajectory
+
+MAX_EPISODES = 1_000_000
+
+
+class Listing(NamedTuple):
+    """N episodes of the uniform policy. Episodes that differ only in the hidden part count apart."""
+
+    prob: np.ndarray  # [N]
+    running: np.ndarray  # [N, T] whether the episode has a step t
+    steps: Step  # NumPy arrays [N, T, ...], with times, returns and exact posteriors
+
+    def conditional_mean(self, values: np.ndarray, *given: np.ndarray) -> np.ndarray:
+        """[N] E[values | given], for arrays that have a row per episode."""
+        _, group = np.unique(np.column_stack(given), axis=0, return_inverse=True)
+        return (np.bincount(group, self.prob * values) / np.bincount(group, self.prob))[group]
+
+    def history(self, time: int) -> tuple[np.ndarray, ...]:
+        """H_t, and whether the episode is still running."""
+        steps, before = self.steps, np.s_[:, :time]
+        return (
+            steps.obs[:, 0],
+            steps.action[before],
+            steps.reward[before],
+            steps.next_obs[before],
+            self.running[:, : time + 1],
+        )
+
+    def prior_values(self) -> np.ndarray:
+        """[N, T] v(H_t) = E[G_t | H_t]."""
+        returns = enumerate(self.steps.return_.T)
+        return np.column_stack([self.conditional_mean(g, *self.history(t)) for t, g in returns])
+
+    def state_values(self) -> np.ndarray:
+        """[N, T] v_t(S_t) = E[G_t | O_t, Z_t]."""
+        fields = (self.steps.return_, self.running, self.steps.obs, self.steps.hidden)
+        by_time = zip(*(field.T for field in fields), strict=True)
+        return np.column_stack([self.conditional_mean(*at_time) for at_time in by_time])
+
+    def posterior_values(self) -> np.ndarray:
+        """[N, T] u_t(H) = E[v_t(S_t) | H]."""
+        whole = (*self.history(self.running.shape[1]), self.steps.terminated)
+        return np.column_stack([self.conditional_mean(v, *whole) for v in self.state_values().T])
+
+
+def list_episodes(env: FiniteEnv) -> Listing:
+    with jax.enable_x64(True):
+        params = env.default_params
+        prob, steps = _grow(env)
+        running = np.cumsum(steps.terminated, axis=1) - steps.terminated == 0
+
+        def look_back(steps: Step, length: jax.Array) -> Step:
+            trajectory = Trajectory.of(steps, length).with_returns(jnp.asarray(params.discount))
+            posterior = ExactHindsight(env).infer(jax.random.key(0), trajectory)
+            step_at = trajectory.with_field("posterior", posterior.at).at
+            return jax.vmap(step_at)(jnp.arange(trajectory.capacity, dtype=jnp.int32))
+
+        steps = jax.device_get(jax.jit(jax.vmap(look_back))(steps, running.sum(axis=1)))
+    return Listing(prob, running, steps)
+
+
+def _grow(env: FiniteEnv) -> tuple[np.ndarray, Step]:
+    """Extend all episodes by every action and outcome, a step at a time. Padding is zero."""
+    params = env.default_params
+    sizes = (env.num_observations, env.num_hidden, env.num_actions)
+    every_case = np.indices(sizes, np.int32).reshape(3, -1)
+    listed = jax.jit(jax.vmap(lambda *case: env.dynamics(*case, params)))(*every_case)
+    table = jax.tree.map(lambda field: np.asarray(field).reshape(*sizes, -1), listed)
+
+    start = jax.device_get(env.start(params))
+    prob, obs, hidden = (field[start.prob > 0] for field in (start.prob, start.obs, start.hidden))
+    over = np.zeros(len(prob), bool)
+    history: list[Step] = []
+    while len(history) < params.max_steps_in_episode and not over.all():
+        branches = table.prob[obs, hidden] / env.num_actions
+        branches[over] = 0
+        branches[over, 0, 0] = 1
+        parent, action, outcome = np.nonzero(branches)
+        if len(parent) > MAX_EPISODES:
+            raise InputError(f"{env.name} has more than {MAX_EPISODES:,} episodes to list")
+        prob, over = prob[parent] * branches[parent, action, outcome], over[parent]
+        case = (obs[parent], hidden[parent], action, outcome)
+        step = Step(
+            obs=obs[parent],
+            action=action.astype(np.int32),
+            reward=table.reward[case],
+            next_obs=table.obs[case],
+            terminated=table.terminated[case],
+            hidden=hidden[parent],
+        )
+        history = jax.tree.map(lambda field: field[parent], history)  # noqa: B023
+        history.append(jax.tree.map(lambda field: field * ~over, step))  # noqa: B023
+        obs, hidden = step.next_obs, step.hidden if table.hidden is None else table.hidden[case]
+        over = over | step.terminated
+    return prob, jax.tree.map(lambda *fields: np.stack(fields, axis=1), *history)

@@ -1,0 +1,56 @@
+"""What a sweep returns."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import struct
+
+from hindsight_jax.logs import Bins, Metrics, columns, means
+from hindsight_jax.agents.reinforce import Params
+
+
+@struct.dataclass
+class Result:
+    """One agent's runs. Arrays have the axes `dims`: one per swept setting, then the seed."""
+
+    dims: tuple[str, ...] = struct.field(pytree_node=False)
+    bins: Bins = struct.field(pytree_node=False)
+    coords: dict[str, jax.Array]  # the values along each of `dims`
+    curves: Metrics  # each [*dims, bin]: the mean over the bin's episodes
+    final: Metrics  # each [*dims]: the mean over the last 5% of training
+    params: Params  # as trained
+    diverged: jax.Array  # [*dims] whether a parameter or a metric stopped being finite
+    step_sums: jax.Array  # [*dims, bin, 2] whole numbers, split in two so that float32 is exact
+
+    @property
+    def env_steps(self) -> np.ndarray:
+        """[*dims] the real steps that each run took. Not available while tracing."""
+        return np.asarray(self.step_sums).astype(np.int64).sum(axis=(-2, -1))
+
+
+def summarise(
+    coords: dict[str, jax.Array], bins: Bins, params: Params, binned: jax.Array, final: jax.Array
+) -> Result:
+    """Turn sums into means. Every array already leads with the axes of `coords`."""
+    curves = means(binned)
+    finite = [
+        jnp.isfinite(leaf).all(axis=range(len(coords), leaf.ndim))
+        for leaf in jax.tree.leaves((params, curves))
+    ]
+    misled = jnp.any(curves.impossible > 0, axis=-1)
+
+    def unless_misled(metrics: Metrics, misled: jax.Array) -> Metrics:
+        # A caller who jits the sweep gets no exception, and must not get plausible numbers either.
+        blanked = jax.tree.map(lambda values: jnp.where(misled, jnp.nan, values), metrics)
+        return blanked._replace(impossible=metrics.impossible)
+
+    return Result(
+        dims=tuple(coords),
+        bins=bins,
+        coords=coords,
+        curves=unless_misled(curves, misled[..., None]),
+        final=unless_misled(means(final), misled),
+        params=params,
+        diverged=~jnp.all(jnp.stack(finite), axis=0),
+        step_sums=columns(binned)[0].length,
+    )

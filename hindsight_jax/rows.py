@@ -1,0 +1,53 @@
+"""Reading and writing parts of an array, or of every array in a tree.
+
+`array.at[i]` lowers to a scatter, which keeps a CPU loop from compiling as one kernel.
+"""
+
+from typing import Any, TypeVar
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jax.typing import ArrayLike
+
+Tree = TypeVar("Tree")
+
+
+def get_row(tree: Tree, *index: ArrayLike) -> Tree:
+    """`array[index]`, for scalar indices that are not negative."""
+
+    def get(array: jax.Array) -> jax.Array:
+        rest = array.shape[len(index) :]
+        sizes = (1,) * len(index) + rest
+        return lax.dynamic_slice(array, _corner(index, array.ndim), sizes).reshape(rest)
+
+    return jax.tree.map(get, tree)
+
+
+def set_row(tree: Tree, *index: ArrayLike, to: Tree) -> Tree:
+    rows = jax.tree.map(lambda row: jnp.expand_dims(row, range(len(index))), to)
+    return set_rows(tree, *index, to=rows)
+
+
+def set_rows(tree: Tree, *start: ArrayLike, to: Tree) -> Tree:
+    return jax.tree.map(
+        lambda array, rows: lax.dynamic_update_slice(array, rows, _corner(start, array.ndim)),
+        tree,
+        to,
+    )
+
+
+def blank_rows(row: Tree, count: int) -> Tree:
+    """Zeros for `count` rows, each shaped like `row`."""
+    return jax.tree.map(lambda leaf: jnp.zeros((count, *leaf.shape), leaf.dtype), row)
+
+
+def select(condition: jax.Array, chosen: Tree, otherwise: Tree) -> Tree:
+    return jax.tree.map(lambda x, y: jnp.where(condition, x, y), chosen, otherwise)
+
+
+def _corner(index: tuple[ArrayLike, ...], ndim: int) -> list[Any]:
+    # Unsigned indices spare XLA the handling of negative ones.
+    return [jnp.asarray(i).astype(jnp.uint32) for i in index] + [jnp.uint32(0)] * (
+        ndim - len(index)
+    )

@@ -1,0 +1,153 @@
+"""`sweep`: seeds × settings as one compiled call, and the checks on its arguments."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, overload
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from hindsight_jax.errors import (
+    ImpossibleHistoryError,
+    InputError,
+    check_count,
+    check_name,
+    check_range,
+    is_traced,
+)
+from hindsight_jax.logs import Bins
+from hindsight_jax.plan import Plan
+from hindsight_jax.agents.reinforce import Reinforce
+from hindsight_jax.results import Result
+from hindsight_jax.schedules import SCHEDULES
+
+MAX_BUDGET = 2_000_000_000  # per run; with one more episode it must fit an int32
+MAX_RUNS = 1_000_000  # per agent
+MAX_BINS = 100_000
+MAX_STATE_GIB = 8
+
+
+@overload
+def sweep(agents: Reinforce, **arguments: Any) -> Result: ...
+@overload
+def sweep(agents: Sequence[Reinforce], **arguments: Any) -> list[Result]: ...
+def sweep(agents: Reinforce | Sequence[Reinforce], **arguments: Any) -> Result | list[Result]:
+    """Train an agent, or a list of them, in one compiled call. `plan_sweep` has the arguments.
+
+    It is a pure function, so it can be part of a larger jitted one.
+    """
+    plan = plan_sweep(agents, **arguments)
+    results, impossible_episodes = _train(plan)
+    if not is_traced(impossible_episodes):
+        check_possible(plan, impossible_episodes)
+    return results[0] if isinstance(agents, Reinforce) else results
+
+
+@jax.jit
+def _train(plan: Plan) -> tuple[list[Result], jax.Array]:
+    progress = plan.advance(plan.start(), plan.bins.budget)
+    return plan.finish(progress), plan.impossible_episodes(progress)
+
+
+def check_possible(plan: Plan, impossible_episodes: jax.Array) -> None:
+    for agent, count in zip(plan.agents, np.asarray(impossible_episodes), strict=True):
+        if count:
+            raise ImpossibleHistoryError(
+                f"{agent.env.name} produced {count:,.0f} episodes that the hindsight model "
+                f"{agent.task.model.name} holds impossible. The model must be able to produce the "
+                "same observations, rewards and endings as the simulator"
+            )
+
+
+def plan_sweep(
+    agents: Reinforce | Sequence[Reinforce],
+    *,
+    seeds: Any,
+    episodes: int | None = None,
+    steps: int | None = None,
+    bins: int = 100,
+    schedule: str | None = None,
+    **grid: Any,
+) -> Plan:
+    """Check and describe a sweep, without running it.
+
+    Args:
+        agents: An agent, or a list of them.
+        seeds: A number of seeds, counted from 0, or the seeds themselves.
+        episodes: How long to train each run.
+        steps: The same in environment steps. A run finishes the episode that reaches it.
+        bins: How many points a learning curve has, at most.
+        schedule: "cpu" or "accelerator". By default, the one that suits JAX's default backend.
+        **grid: Lists of values for `step_size` and `baseline_step_size`. Each adds an axis to the
+            results, in the order given.
+    """
+    agents = tuple(agents) if isinstance(agents, Sequence) else (agents,)
+    if not agents or not all(isinstance(agent, Reinforce) for agent in agents):
+        raise InputError("sweep takes an agent made by `reinforce`, or a list of them")
+    if schedule is None:
+        schedule = "cpu" if jax.default_backend() == "cpu" else "accelerator"
+    check_name("schedule", schedule, SCHEDULES)
+    seeds = _seeds(seeds)
+    values = tuple(_axis(name, axis) for name, axis in grid.items())
+    runs = check_count("seeds × settings", math.prod(map(len, (seeds, *values))), MAX_RUNS)
+    plan = Plan(
+        # Python numbers and arrays of the same dtype must not compile separately.
+        agents=jax.tree.map(lambda leaf: jnp.asarray(leaf, jnp.result_type(leaf)), agents),
+        seeds=seeds,
+        grid=values,
+        swept=tuple(grid),
+        bins=_bins(episodes, steps, bins, max(agent.task.horizon for agent in agents)),
+        schedule=schedule,
+        devices=tuple(jax.local_devices()[:runs]),
+    )
+    _check_size(plan)
+    return plan
+
+
+def _seeds(seeds: Any) -> jax.Array:
+    if is_traced(seeds):
+        seeds = jnp.asarray(seeds)
+    elif np.ndim(seeds) == 0:
+        seeds = np.arange(check_count("seeds", seeds, MAX_RUNS))
+    else:
+        check_count("the number of seeds", len(seeds), MAX_RUNS)
+        seeds = np.asarray(seeds)
+    if seeds.ndim != 1 or not jnp.issubdtype(seeds.dtype, jnp.integer):
+        raise InputError("seeds must be a number of seeds, or a list of integers")
+    if not is_traced(seeds):
+        for extreme in (seeds.min(), seeds.max()):
+            check_count("a seed", extreme, least=0, most=2**32 - 1)
+        if len(np.unique(seeds)) < len(seeds):
+            raise InputError("seeds must differ: equal seeds repeat a run, and shrink error bars")
+    return jnp.asarray(seeds.astype(np.uint32))
+
+
+def _axis(name: str, values: Any) -> jax.Array:
+    check_name("setting", name, Reinforce.SWEEPABLE)
+    check_range(name, values)
+    axis = jnp.atleast_1d(jnp.asarray(values, float))
+    if axis.ndim != 1 or not axis.size:
+        raise InputError(f"{name} must be a flat list of at least one number")
+    return axis
+
+
+def _bins(episodes: int | None, steps: int | None, bins: int, horizon: int) -> Bins:
+    if (episodes is None) == (steps is None):
+        raise InputError("give either episodes or steps, to say how long to train")
+    bins = check_count("bins", bins, MAX_BINS)
+    if steps is None:
+        episodes = check_count("episodes", episodes, MAX_BUDGET)
+        return Bins(episodes, "episodes", min(bins, episodes))
+    steps = check_count("steps", steps, MAX_BUDGET)
+    return Bins(steps, "steps", max(1, min(bins, steps // horizon)))
+
+
+def _check_size(plan: Plan) -> None:
+    shapes = jax.tree.leaves(jax.eval_shape(Plan.start, plan))
+    gib = sum(shape.size * shape.dtype.itemsize for shape in shapes) / 2**30
+    if gib > MAX_STATE_GIB:
+        raise InputError(
+            f"these runs' parameters and logs take {gib:,.1f} GiB, and the limit is "
+            f"{MAX_STATE_GIB} GiB. Use fewer bins, or split the seeds among several sweeps"
+        )
