@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from hindsight_jax.errors import InputError
-from hindsight_jax.finite import FiniteEnv
+from hindsight_jax.finite import FiniteEnv, Outcomes
 from hindsight_jax.hindsight import ExactHindsight
 from hindsight_jax.trajectory import Step, Trajectory
 
@@ -77,6 +77,7 @@ def _grow(env: FiniteEnv) -> tuple[np.ndarray, Step]:
     every_case = np.indices(sizes, np.int32).reshape(3, -1)
     listed = jax.jit(jax.vmap(lambda *case: env.dynamics(*case, params)))(*every_case)
     table = jax.tree.map(lambda field: np.asarray(field).reshape(*sizes, -1), listed)
+    table = table._replace(prob=_merge_repeats(table))
 
     start = jax.device_get(env.start(params))
     prob, obs, hidden = (field[start.prob > 0] for field in (start.prob, start.obs, start.hidden))
@@ -104,3 +105,11 @@ def _grow(env: FiniteEnv) -> tuple[np.ndarray, Step]:
         obs, hidden = step.next_obs, step.hidden if table.hidden is None else table.hidden[case]
         over = over | step.terminated
     return prob, jax.tree.map(lambda *fields: np.stack(fields, axis=1), *history)
+
+
+def _merge_repeats(listed: Outcomes) -> np.ndarray:
+    """The probabilities, with those of an outcome listed twice moved to its first place."""
+    fields = jax.tree.leaves(listed._replace(prob=None))  # type: ignore[arg-type]
+    same = np.all([field[..., :, None] == field[..., None, :] for field in fields], axis=0)
+    is_first = same.argmax(axis=-1) == np.arange(same.shape[-1])
+    return is_first * np.sum(same * np.asarray(listed.prob)[..., None, :], axis=-1)

@@ -13,7 +13,7 @@ from hindsight_jax import kernel
 from hindsight_jax.lanes import Lane, Ring, Run, Track
 from hindsight_jax.logs import Bins
 from hindsight_jax.agents.reinforce import Reinforce
-from hindsight_jax.rows import get_row, select, set_row
+from hindsight_jax.rows import Tree, get_row, select, set_row
 
 _CPU_LANES = 32  # as many as the bits of an int32
 
@@ -47,7 +47,7 @@ def cpu(agent: Reinforce, bins: Bins, runs: Run, binned: jax.Array) -> tuple[Run
         ) -> tuple[jax.Array, Lane, jax.Array]:
             waiting, lanes, binned = carry
             column = _highest_bit(waiting)
-            lane = track.learn(get_row(lanes, column), column, ring, vectorized=False)
+            lane = track.learn(_take(lanes, column), column, ring, vectorized=False)
             tally = lane.run.tally
             binned = set_row(binned, get_row(seated, column), tally.bin, to=tally.in_bin)
             return waiting ^ (1 << column), set_row(lanes, column, to=lane), binned
@@ -69,8 +69,8 @@ def cpu(agent: Reinforce, bins: Bins, runs: Run, binned: jax.Array) -> tuple[Run
 
         playing = lax.while_loop(lambda p: leaving(p) == 0, lambda p: tick(p, seated), playing)
         column, queued = _highest_bit(leaving(playing)), finished + width
-        done = set_row(done, get_row(seated, column), to=get_row(playing.lanes.run, column))
-        run = get_row(runs, queued)
+        done = set_row(done, get_row(seated, column), to=_take(playing.lanes.run, column))
+        run = _take(runs, queued)
         run = run._replace(until=jnp.where(queued < count, run.until, 0))
         lanes = set_row(playing.lanes, column, to=track.begin(run, playing.ring.next_row))
         return playing._replace(lanes=lanes), set_row(seated, column, to=queued), done
@@ -79,6 +79,11 @@ def cpu(agent: Reinforce, bins: Bins, runs: Run, binned: jax.Array) -> tuple[Run
     seated = jnp.arange(width, dtype=jnp.int32)
     playing, _, runs = kernel.fori_loop(count, finish_one, (playing, seated, runs))
     return runs, playing.binned
+
+
+def _take(tree: Tree, index: jax.Array) -> Tree:
+    # XLA would fuse a plain read into the later write, and copy all lanes to keep the two apart.
+    return jax.tree.map(lax.optimization_barrier, get_row(tree, index))
 
 
 def _as_bits(flags: jax.Array) -> jax.Array:

@@ -1,0 +1,1 @@
+"""Reproducible results, figures and the command line."""

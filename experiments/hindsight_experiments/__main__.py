@@ -1,0 +1,3 @@
+from hindsight_experiments.cli import main
+
+main()

@@ -1,0 +1,54 @@
+"""What all figures share: the style, the colours, curves with error bands, and the files."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import matplotlib
+import xarray as xr
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from hindsight_experiments.summaries import mean, standard_error
+
+PAGE_WIDTH = 6.75  # inches, across two columns
+
+# From the palette of Okabe and Ito, which the colour-blind can tell apart.
+COLOURS = {
+    "observation": "#E69F00",
+    "prior": "#009E73",
+    "state": "#CC79A7",
+    "posterior": "#0072B2",
+    "two-timescale": "#D55E00",
+}
+
+_STYLE: Any = {
+    "font.size": 8,
+    "axes.titlesize": 8,
+    "figure.labelsize": 7,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "legend.frameon": False,
+    "lines.linewidth": 1.1,
+    "pdf.fonttype": 42,  # Publishers refuse the default, Type 3.
+}
+
+
+@contextmanager
+def figure_saved_as(stem: Path, height: float) -> Iterator[Figure]:
+    """A page-wide figure to draw on, which is then written as PNG and PDF."""
+    with matplotlib.rc_context(_STYLE):
+        figure = Figure(figsize=(PAGE_WIDTH, height), layout="compressed")
+        yield figure
+        for suffix in (".png", ".pdf"):
+            figure.savefig(stem.with_suffix(suffix), dpi=250)
+
+
+def plot_mean(axes: Axes, values: xr.DataArray, **line: Any) -> None:
+    """The mean over seeds against the episode, in a band of one standard error."""
+    centre, error = mean(values), standard_error(values)
+    axes.plot(values.episode, centre, **line)
+    axes.fill_between(
+        values.episode, centre - error, centre + error, color=line["color"], alpha=0.25, linewidth=0
+    )
