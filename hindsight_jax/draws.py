@@ -7,8 +7,7 @@ import jax.numpy as jnp
 from jax.extend.random import threefry2x32_p
 from jax.typing import ArrayLike
 
-# Up to this many choices, written-out sums fuse with their neighbours and beat a cumsum.
-_FEW_CHOICES = 16
+from hindsight_jax.short_axes import SHORT
 
 
 def uniform_pairs(
@@ -27,10 +26,14 @@ def _to_unit_interval(bits: jax.Array) -> jax.Array:
 
 def pick(weights: jax.Array, uniform: jax.Array) -> jax.Array:
     """An index drawn in proportion to `weights`. A zero weight is never drawn."""
-    if len(weights) <= _FEW_CHOICES:
+    if len(weights) == 1:
+        return jnp.int32(0)
+    if len(weights) <= SHORT:
         *bounds, total = itertools.accumulate(weights)
-        passed = (uniform * total >= bound for bound in bounds)
-        return sum((flag.astype(jnp.int32) for flag in passed), jnp.int32(0))
-    # A cumsum is summed as a tree, so rounding can make it rise across a zero weight.
-    cumulative = jnp.where(weights > 0, jnp.cumsum(weights), 0)
-    return jnp.argmax(cumulative > uniform * cumulative.max()).astype(jnp.int32)
+        index = sum((uniform * total >= bound).astype(jnp.int32) for bound in bounds)
+    else:
+        # A cumsum is summed as a tree, so rounding can make it rise across a zero weight.
+        cumulative = jnp.where(weights > 0, jnp.cumsum(weights), 0)
+        index = jnp.argmax(cumulative > uniform * cumulative.max()).astype(jnp.int32)
+    # XLA would otherwise repeat the draw for each reader, and copies may round differently.
+    return jax.lax.optimization_barrier(index)

@@ -1,12 +1,13 @@
 """The exact filter: Pr(Z_t | H_t), one step at a time."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import jax
 import jax.numpy as jnp
-from flax import struct
 
 from hindsight_jax.finite import FiniteEnv, FiniteParams, Outcomes
+from hindsight_jax.short_axes import largest, total
 from hindsight_jax.trajectory import Step
 
 # Up to this many (outcome, hidden value) pairs, a mask is faster than a scatter.
@@ -15,13 +16,13 @@ _FEW_PAIRS = 2048
 _REWARD_TOLERANCE = 2.0**-21
 
 
-@struct.dataclass
+@dataclass(frozen=True)
 class Filter:
     """Carries log weights, so that a hidden value stays possible however unlikely it gets."""
 
-    model: FiniteEnv = struct.field(pytree_node=False)
+    model: FiniteEnv
     params: FiniteParams
-    uses_rewards: bool = struct.field(pytree_node=False)
+    uses_rewards: bool
 
     def start(self, obs: jax.Array) -> jax.Array:
         """The carry for Z_0, given O_0."""
@@ -64,12 +65,11 @@ class Filter:
         log_terms, hidden, size = log_terms.ravel(), hidden.ravel(), self.model.num_hidden
         if hidden.size * size <= _FEW_PAIRS:
             return log_sum(jnp.where(hidden == jnp.arange(size)[:, None], log_terms, -jnp.inf))
-        largest = _finite(jax.ops.segment_max(log_terms, hidden, size))
-        scaled = jnp.exp(log_terms - largest[hidden])
-        return largest + jnp.log(jax.ops.segment_sum(scaled, hidden, size))
+        peak = _finite(jax.ops.segment_max(log_terms, hidden, size))
+        scaled = jnp.exp(log_terms - peak[hidden])
+        return peak + jnp.log(jax.ops.segment_sum(scaled, hidden, size))
 
 
-@struct.dataclass
 class EliminationFilter(Filter):
     """For a fixed hidden part that decides every step: evidence can only rule values out.
 
@@ -101,12 +101,12 @@ def log_sum(log_terms: jax.Array) -> jax.Array:
 
 def recentre(log_weights: jax.Array) -> jax.Array:
     """Shift the largest log weight to 0, where floats are most precise."""
-    return log_weights - _finite(log_weights.max())
+    return log_weights - _finite(largest(log_weights))
 
 
 def _normalise(weights: jax.Array) -> jax.Array:
-    return weights / (weights.sum() + (weights.sum() == 0))
+    return weights / (total(weights) + (total(weights) == 0))
 
 
-def _finite(largest: jax.Array) -> jax.Array:
-    return jnp.maximum(largest, jnp.finfo(largest.dtype).min)
+def _finite(peak: jax.Array) -> jax.Array:
+    return jnp.maximum(peak, jnp.finfo(peak.dtype).min)

@@ -124,8 +124,7 @@ class FiniteEnv(environment.Environment):
 
     def draw_start(self, uniform: jax.Array, params: FiniteParams) -> FiniteState:
         drawn = self.start(params).draw(uniform)
-        if drawn.hidden is None:
-            raise ValueError(f"{self.name}.start must give the hidden part")
+        assert drawn.hidden is not None
         return FiniteState(jnp.int32(0), drawn.obs, drawn.hidden, jnp.bool_(False))
 
     def draw_step(

@@ -20,9 +20,9 @@ Carry = TypeVar("Carry")
 _EMITTABLE = frozenset(
     """
     abs add add_any and broadcast_in_dim ceil clamp clz concatenate convert_element_type copy cos
-    custom_jvp_call custom_vmap_call div dynamic_slice dynamic_update_slice eq exp expm1 floor gather
-    ge gt integer_pow iota is_finite jit le log log1p logistic lt lt_to max min mul ne neg not
-    optimization_barrier or pad pow random_fold_in random_split random_unwrap random_wrap rem
+    custom_jvp_call custom_vmap_call div dynamic_slice dynamic_update_slice eq exp expm1 floor
+    gather ge gt integer_pow iota is_finite jit le log log1p logistic lt lt_to max min mul ne neg
+    not optimization_barrier or pad pow random_fold_in random_split random_unwrap random_wrap rem
     reshape rev round rsqrt scan select_n shift_left shift_right_arithmetic shift_right_logical sign
     sin slice split sqrt square squeeze stack stop_gradient sub tanh threefry2x32 transpose unstack
     while xla_metadata_value xor

@@ -4,24 +4,31 @@ In a tick every lane takes a few steps. A lane whose episode has ended then lear
 starts the next, so that no run waits for another's long episode.
 """
 
-from dataclasses import dataclass
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax import lax
+from jax.flatten_util import ravel_pytree
 
-from hindsight_jax.logs import Bins, Tally
 from hindsight_jax.agents.reinforce import Reinforce, State
+from hindsight_jax.logs import Bins, Tally
 from hindsight_jax.rollout import Position, Rollout
 from hindsight_jax.rows import blank_rows, get_row, set_rows
 from hindsight_jax.trajectory import Step, Trajectory
+
+# For vectorised lanes. Longer ticks learn less often, but waste more steps after an episode's end.
+_STEPS_PER_TICK = 20
+# Every tick learns over a whole horizon. Bounding their number keeps that linear in the horizon.
+_MOST_TICKS_PER_EPISODE = 8
+
+AgentAt = Callable[..., Reinforce]  # from a run's settings, as keywords, to its agent
 
 
 class Run(NamedTuple):
     """One seed at one point of the grid."""
 
-    settings: dict[str, jax.Array]  # the swept fields of the agent
+    settings: dict[str, jax.Array]
     until: jax.Array  # when to stop, by the clock of the tally
     state: State
     tally: Tally
@@ -29,6 +36,13 @@ class Run(NamedTuple):
     @property
     def is_finished(self) -> jax.Array:
         return self.tally.clock >= self.until
+
+
+class Progress(NamedTuple):
+    """Many runs, stacked on the leading axis."""
+
+    runs: Run
+    binned: jax.Array  # [runs, bins, *SUMS_SHAPE]
 
 
 class Lane(NamedTuple):
@@ -40,69 +54,76 @@ class Lane(NamedTuple):
 class Ring(NamedTuple):
     """The latest steps of all lanes. All write the same rows, so that writing needs no scatter."""
 
-    steps: Step  # [rows, lanes, ...]
+    steps: Any  # [rows, lanes, ...]
     next_row: jax.Array
 
 
-@dataclass(frozen=True)
 class Track:
-    """What the lanes share. The methods that take one lane are for the caller to map."""
+    """What the lanes share. Methods that take one lane are for the schedule to map or loop over.
 
-    agent: Reinforce
-    bins: Bins
-    steps_per_tick: int
+    `vectorized` lanes suit an accelerator: long ticks, and learning over the whole horizon at once.
+    """
 
-    @property
-    def rows(self) -> int:
-        horizon = self.agent.env_params.max_steps_in_episode
-        return -(-horizon // self.steps_per_tick) * self.steps_per_tick
+    def __init__(self, agent_at: AgentAt, bins: Bins, runs: Run, vectorized: bool) -> None:
+        self._agent_at, self._bins, self._vectorized = agent_at, bins, vectorized
+        self._horizon = agent_at(**get_row(runs.settings, 0)).task.horizon
+        ticks = min(-(-self._horizon // _STEPS_PER_TICK), _MOST_TICKS_PER_EPISODE)
+        self._steps_per_tick = -(-self._horizon // ticks) if vectorized else 1
+        self._rows = -(-self._horizon // self._steps_per_tick) * self._steps_per_tick
+        _, shapes = jax.eval_shape(lambda: self._play(self.begin(get_row(runs, 0), jnp.int32(0))))
+        self._blank = jax.tree.map(lambda leaf: jnp.zeros(leaf.shape[1:], leaf.dtype), shapes)
 
     def open(self, runs: Run) -> tuple[Lane, Ring]:
         lanes = jax.vmap(lambda run: self.begin(run, jnp.int32(0)))(runs)
-        _, shapes = jax.eval_shape(self._play_all, lanes)
-        row = jax.eval_shape(lambda steps: get_row(steps, 0), shapes)
-        return lanes, Ring(blank_rows(row, self.rows), jnp.int32(0))
+        row = blank_rows(self._pack(self._blank), len(runs.until))
+        return lanes, Ring(blank_rows(row, self._rows), jnp.int32(0))
 
     def begin(self, run: Run, row: jax.Array) -> Lane:
         return Lane(run, self._rollout(run).start(), row)
 
     def tick(self, lanes: Lane, ring: Ring) -> tuple[Lane, Ring]:
-        positions, steps = self._play_all(lanes)
-        next_row = self._wrap(ring.next_row + self.steps_per_tick)
-        ring = Ring(set_rows(ring.steps, ring.next_row, to=steps), next_row)
+        positions, steps = jax.vmap(self._play, out_axes=(0, 1))(lanes)
+        packed = jax.vmap(jax.vmap(self._pack))(steps)
+        next_row = self._wrap(ring.next_row + self._steps_per_tick)
+        ring = Ring(set_rows(ring.steps, ring.next_row, to=packed), next_row)
         return lanes._replace(position=positions), ring
 
     def is_ready(self, lane: Lane) -> jax.Array:
         """Whether the lane holds a whole episode that it has yet to learn from."""
         return self._rollout(lane.run).is_over(lane.position) & ~lane.run.is_finished
 
-    def learn(self, lane: Lane, column: jax.Array, ring: Ring, vectorized: bool) -> Lane:
+    def learn(self, lane: Lane, column: jax.Array, ring: Ring) -> Lane:
         """Learn from the lane's episode, and begin the next."""
         run = lane.run
 
         def step_at(time: jax.Array) -> Step:
             row = self._wrap(lane.first_row + time)
-            return get_row(ring.steps, row, column)._replace(time=time)
+            return self._unpack(get_row(ring.steps, row, column))._replace(time=time)
 
         trajectory = Trajectory(
             at=step_at,
             length=jnp.where(self.is_ready(lane), lane.position.state.time, 0),
-            capacity=self.agent.env_params.max_steps_in_episode,
-            vectorized=vectorized,
+            capacity=self._horizon,
+            vectorized=self._vectorized,
             final_belief=self._rollout(run).belief(lane.position),
         )
-        state, metrics = self.agent.replace(**run.settings).learn(run.state, trajectory)
-        tally = self.bins.record(run.tally, metrics)
+        state, metrics = self._agent_at(**run.settings).learn(run.state, trajectory)
+        tally = self._bins.record(run.tally, metrics)
         return self.begin(run._replace(state=state, tally=tally), ring.next_row)
 
     def _rollout(self, run: Run) -> Rollout:
-        return self.agent.replace(**run.settings).rollout(run.state)
+        return self._agent_at(**run.settings).rollout(run.state)
 
-    def _play_all(self, lanes: Lane) -> tuple[Position, Step]:
-        def play(lane: Lane) -> tuple[Position, Step]:
-            return self._rollout(lane.run).play_steps(lane.position, self.steps_per_tick)
+    def _play(self, lane: Lane) -> tuple[Position, Step]:
+        rollout = self._rollout(lane.run)
+        return rollout.play_steps(lane.position, self._steps_per_tick, unroll=_STEPS_PER_TICK)
 
-        return jax.vmap(play, out_axes=(0, 1))(lanes)
+    def _pack(self, step: Step) -> Any:
+        # An accelerator pays for each array that it writes, and a CPU for interleaving them.
+        return ravel_pytree(step)[0] if self._vectorized else step
+
+    def _unpack(self, packed: Any) -> Step:
+        return ravel_pytree(self._blank)[1](packed) if self._vectorized else packed
 
     def _wrap(self, row: jax.Array) -> jax.Array:
-        return jnp.where(row < self.rows, row, row - self.rows)
+        return jnp.where(row < self._rows, row, row - self._rows)

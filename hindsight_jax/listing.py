@@ -1,6 +1,6 @@
 """Every episode of a small model, with its probability, in float64."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -9,24 +9,25 @@ import numpy as np
 from hindsight_jax.errors import InputError
 from hindsight_jax.finite import FiniteEnv, Outcomes
 from hindsight_jax.hindsight import ExactHindsight
+from hindsight_jax.tabulating import tabulate
 from hindsight_jax.trajectory import Step, Trajectory
 
 MAX_EPISODES = 1_000_000
 
 
 class Listing(NamedTuple):
-    """N episodes of the uniform policy. Episodes that differ only in the hidden part count apart."""
+    """N episodes of the uniform policy. Those that differ only in the hidden part count apart."""
 
     prob: np.ndarray  # [N]
     running: np.ndarray  # [N, T] whether the episode has a step t
     steps: Step  # NumPy arrays [N, T, ...], with times, returns and exact posteriors
 
-    def conditional_mean(self, values: np.ndarray, *given: np.ndarray) -> np.ndarray:
+    def conditional_mean(self, values: np.ndarray, *given: Any) -> np.ndarray:
         """[N] E[values | given], for arrays that have a row per episode."""
         _, group = np.unique(np.column_stack(given), axis=0, return_inverse=True)
         return (np.bincount(group, self.prob * values) / np.bincount(group, self.prob))[group]
 
-    def history(self, time: int) -> tuple[np.ndarray, ...]:
+    def history(self, time: int) -> tuple[Any, ...]:
         """H_t, and whether the episode is still running."""
         steps, before = self.steps, np.s_[:, :time]
         return (
@@ -73,13 +74,8 @@ def list_episodes(env: FiniteEnv) -> Listing:
 def _grow(env: FiniteEnv) -> tuple[np.ndarray, Step]:
     """Extend all episodes by every action and outcome, a step at a time. Padding is zero."""
     params = env.default_params
-    sizes = (env.num_observations, env.num_hidden, env.num_actions)
-    every_case = np.indices(sizes, np.int32).reshape(3, -1)
-    listed = jax.jit(jax.vmap(lambda *case: env.dynamics(*case, params)))(*every_case)
-    table = jax.tree.map(lambda field: np.asarray(field).reshape(*sizes, -1), listed)
+    start, table = tabulate(env, params)
     table = table._replace(prob=_merge_repeats(table))
-
-    start = jax.device_get(env.start(params))
     prob, obs, hidden = (field[start.prob > 0] for field in (start.prob, start.obs, start.hidden))
     over = np.zeros(len(prob), bool)
     history: list[Step] = []
@@ -102,7 +98,7 @@ def _grow(env: FiniteEnv) -> tuple[np.ndarray, Step]:
         )
         history = jax.tree.map(lambda field: field[parent], history)  # noqa: B023
         history.append(jax.tree.map(lambda field: field * ~over, step))  # noqa: B023
-        obs, hidden = step.next_obs, step.hidden if table.hidden is None else table.hidden[case]
+        obs, hidden = step.next_obs, table.hidden[case]
         over = over | step.terminated
     return prob, jax.tree.map(lambda *fields: np.stack(fields, axis=1), *history)
 

@@ -1,7 +1,8 @@
 """A sweep as three pure functions: start, advance and finish."""
 
 import math
-from typing import Any, NamedTuple
+from functools import partial
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -9,20 +10,14 @@ import numpy as np
 from flax import struct
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from hindsight_jax.lanes import Run
-from hindsight_jax.logs import SUMS_SHAPE, Bins, Tally, columns
 from hindsight_jax.agents.reinforce import Params, Reinforce
+from hindsight_jax.lanes import Progress, Run
+from hindsight_jax.logs import SUMS_SHAPE, Bins, Tally, columns
+from hindsight_jax.merging import train_together
 from hindsight_jax.results import Result, summarise
 from hindsight_jax.schedules import SCHEDULES
 
 _BY_RUN = PartitionSpec("runs")
-
-
-class Progress(NamedTuple):
-    """One agent's runs, flattened and padded to divide among the devices."""
-
-    runs: Run
-    binned: jax.Array  # [runs, bins, *SUMS_SHAPE]
 
 
 @struct.dataclass
@@ -34,10 +29,12 @@ class Plan:
     grid: tuple[jax.Array, ...]  # the values of each of `swept`
     swept: tuple[str, ...] = struct.field(pytree_node=False)
     bins: Bins = struct.field(pytree_node=False)
+    groups: tuple[tuple[int, ...], ...] = struct.field(pytree_node=False)  # agents trained together
     schedule: str = struct.field(pytree_node=False)
     devices: tuple[Any, ...] = struct.field(pytree_node=False)
 
     def start(self) -> tuple[Progress, ...]:
+        """Each agent's runs, flattened, and padded to divide among the devices."""
         # The seed varies slowest, so that each device gets its share of every setting.
         axes = jnp.meshgrid(self.seeds, *self.grid, indexing="ij")
         padding = -self._num_runs % len(self.devices)
@@ -57,11 +54,13 @@ class Plan:
         """Train every run until it has had `until` episodes or steps of its budget."""
 
         def train(agents: Any, progress: Any, until: jax.Array) -> tuple[Progress, ...]:
-            schedule = SCHEDULES[self.schedule]
-            return tuple(
-                Progress(*schedule(agent, self.bins, runs._replace(until=until), binned))
-                for agent, (runs, binned) in zip(agents, progress, strict=True)
-            )
+            due = [each._replace(runs=each.runs._replace(until=until)) for each in progress]
+            schedule = partial(SCHEDULES[self.schedule], self.bins)
+            trained: dict[int, Progress] = {}
+            for group in self.groups:
+                members = [agents[i] for i in group], [due[i] for i in group]
+                trained.update(zip(group, train_together(schedule, *members), strict=True))
+            return tuple(trained[i] for i in range(len(agents)))
 
         if len(self.devices) > 1:
             in_specs = (PartitionSpec(), _BY_RUN, _BY_RUN)
@@ -96,7 +95,7 @@ class Plan:
 
     @property
     def _mesh(self) -> Mesh:
-        return Mesh(np.array(self.devices), _BY_RUN)
+        return Mesh(np.array(self.devices), tuple(_BY_RUN))
 
     def _spread(self, tree: Any) -> Any:
         if len(self.devices) == 1:

@@ -1,22 +1,25 @@
 """Tabular softmax policies. Each keeps one row of parameters per observation."""
 
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 
 from hindsight_jax.finite import FiniteEnv
+from hindsight_jax.short_axes import total
 
 
 class Policy:
-    uses_belief: ClassVar[bool] = False
+    """A policy is hashable and holds no arrays."""
 
-    def init(self, env: FiniteEnv) -> jax.Array:
-        """The first parameters θ, with observations on the leading axis."""
+    uses_belief: bool = False
+
+    def init(self, env: FiniteEnv) -> Any:
+        """The first θ: an array or a tree of them, with observations on the leading axis."""
         raise NotImplementedError
 
-    def logits(self, row: jax.Array, belief: jax.Array) -> jax.Array:
+    def logits(self, row: Any, belief: jax.Array) -> jax.Array:
         """[A] logits from θ[O_t]. The belief is None unless `uses_belief`."""
         raise NotImplementedError
 
@@ -42,7 +45,7 @@ class BeliefPolicy(Policy):
         return jnp.zeros((env.num_observations, env.num_hidden, env.num_actions))
 
     def logits(self, row: jax.Array, belief: jax.Array) -> jax.Array:
-        return jnp.sum(belief[:, None] * row, axis=0)
+        return total(belief[:, None] * row)
 
 
 POLICIES: dict[str, Policy] = {"reactive": ReactivePolicy(), "belief": BeliefPolicy()}

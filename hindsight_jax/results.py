@@ -5,8 +5,8 @@ import jax.numpy as jnp
 import numpy as np
 from flax import struct
 
-from hindsight_jax.logs import Bins, Metrics, columns, means
 from hindsight_jax.agents.reinforce import Params
+from hindsight_jax.logs import Bins, Metrics, columns, means
 
 
 @struct.dataclass

@@ -1,21 +1,19 @@
 """Playing an episode: the policy, the simulator and the belief, a step at a time."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from flax import struct
 from jax import lax
 
 from hindsight_jax.draws import pick, uniform_pairs
 from hindsight_jax.filtering import Filter
 from hindsight_jax.finite import FiniteEnv, FiniteParams, FiniteState
 from hindsight_jax.policies import Policy
-from hindsight_jax.rows import get_row, select
+from hindsight_jax.rows import get_row
+from hindsight_jax.short_axes import largest, total
 from hindsight_jax.trajectory import Step, Trajectory
-
-_UNROLLED_STEPS = 16
 
 
 class Position(NamedTuple):
@@ -26,22 +24,18 @@ class Position(NamedTuple):
     discounting: jax.Array  # γ^t
 
 
-@struct.dataclass
+@dataclass(frozen=True)
 class Rollout:
     """Everything that decides one episode."""
 
-    env: FiniteEnv = struct.field(pytree_node=False)
+    env: FiniteEnv
     env_params: FiniteParams
-    policy: Policy = struct.field(pytree_node=False)
-    policy_params: jax.Array
+    policy: Policy
+    policy_params: Any
     filter: Filter | None  # None if nobody reads the belief
-    records_belief: bool = struct.field(pytree_node=False)
+    records_belief: bool  # at every step, not only after the last
     stream: jax.Array
     episode: jax.Array
-
-    @property
-    def horizon(self) -> int:
-        return self.env_params.max_steps_in_episode
 
     def start(self) -> Position:
         uniform, _ = uniform_pairs(self.stream, self.episode, -1)
@@ -50,17 +44,32 @@ class Rollout:
         return Position(state, filtered, jnp.ones((), float))
 
     def is_over(self, position: Position) -> jax.Array:
-        return position.state.terminated | (position.state.time >= self.horizon)
+        state = position.state
+        return state.terminated | (state.time >= self.env_params.max_steps_in_episode)
 
-    def step(
-        self, position: Position, uniforms: tuple[jax.Array, jax.Array]
-    ) -> tuple[Position, Step]:
+    def belief(self, position: Position) -> Any:
+        return None if self.filter is None else self.filter.belief(position.filtered)
+
+    def play(self) -> Trajectory:
+        """The whole episode, padded to the horizon."""
+        end, steps = self.play_steps(self.start(), self.env_params.max_steps_in_episode)
+        return replace(Trajectory.of(steps, end.state.time), final_belief=self.belief(end))
+
+    def play_steps(self, start: Position, count: int, unroll: int = 1) -> tuple[Position, Step]:
+        """The next `count` steps, and where they lead. Those after the end are padding."""
+        times = start.state.time + jnp.arange(count, dtype=jnp.int32)
+        uniforms = uniform_pairs(self.stream, self.episode, times)
+        _, (positions, steps) = lax.scan(self._step, start, uniforms, unroll=unroll)
+        # Finding the end once is cheaper than asking for it at every step.
+        ends = jnp.where(jax.vmap(self.is_over)(positions), jnp.arange(count), count - 1)
+        return get_row(positions, ends.min()), steps
+
+    def _step(self, position: Position, uniforms: Any) -> tuple[Position, Any]:
         state, filtered, discounting = position
         belief = self.belief(position)
         logits = self.policy.logits(get_row(self.policy_params, state.obs), belief)
-        weights = jnp.exp(logits - logits.max())
-        # Without the barrier, XLA repeats the draw in every operation that reads the action.
-        action = lax.optimization_barrier(pick(weights, uniforms[0]))
+        weights = jnp.exp(logits - largest(logits))
+        action = pick(weights, uniforms[0])
         reached, reward = self.env.draw_step(uniforms[1], state, action, self.env_params)
         step = Step(
             obs=state.obs,
@@ -70,28 +79,10 @@ class Rollout:
             terminated=reached.terminated,
             hidden=state.hidden,
             belief=belief if self.records_belief else None,
-            action_probs=weights / weights.sum(),
+            action_probs=weights / total(weights),
             discounting=discounting,
         )
         if self.filter is not None:
             filtered = self.filter.update(filtered, step)
-        return Position(reached, filtered, discounting * self.env_params.discount), step
-
-    def play_steps(self, position: Position, count: int) -> tuple[Position, Step]:
-        """The next `count` steps, without branching. Those after the end are padding."""
-
-        def play_step(position: Position, uniforms: Any) -> tuple[Position, Step]:
-            moved, step = self.step(position, uniforms)
-            return select(self.is_over(position), position, moved), step
-
-        times = position.state.time + jnp.arange(count, dtype=jnp.int32)
-        uniforms = uniform_pairs(self.stream, self.episode, times)
-        return lax.scan(play_step, position, uniforms, unroll=_UNROLLED_STEPS)
-
-    def play(self) -> Trajectory:
-        """The whole episode, padded to the horizon."""
-        end, steps = self.play_steps(self.start(), self.horizon)
-        return replace(Trajectory.of(steps, end.state.time), final_belief=self.belief(end))
-
-    def belief(self, position: Position) -> Any:
-        return None if self.filter is None else self.filter.belief(position.filtered)
+        moved = Position(reached, filtered, discounting * self.env_params.discount)
+        return moved, (moved, step)

@@ -7,8 +7,9 @@ from functools import partial
 import jax
 import numpy as np
 
-from hindsight_jax.plan import Plan, Progress
 from hindsight_jax.agents.reinforce import Params
+from hindsight_jax.lanes import Progress
+from hindsight_jax.plan import Plan
 from hindsight_jax.results import Result
 from hindsight_jax.sweeps import check_possible
 

@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from hindsight_jax.agents.reinforce import Reinforce
 from hindsight_jax.errors import (
     ImpossibleHistoryError,
     InputError,
@@ -17,8 +18,8 @@ from hindsight_jax.errors import (
     is_traced,
 )
 from hindsight_jax.logs import Bins
+from hindsight_jax.merging import mergeable_groups
 from hindsight_jax.plan import Plan
-from hindsight_jax.agents.reinforce import Reinforce
 from hindsight_jax.results import Result
 from hindsight_jax.schedules import SCHEDULES
 
@@ -91,6 +92,7 @@ def plan_sweep(
     seeds = _seeds(seeds)
     values = tuple(_axis(name, axis) for name, axis in grid.items())
     runs = check_count("seeds × settings", math.prod(map(len, (seeds, *values))), MAX_RUNS)
+    alone = tuple((index,) for index in range(len(agents)))
     plan = Plan(
         # Python numbers and arrays of the same dtype must not compile separately.
         agents=jax.tree.map(lambda leaf: jnp.asarray(leaf, jnp.result_type(leaf)), agents),
@@ -98,6 +100,7 @@ def plan_sweep(
         grid=values,
         swept=tuple(grid),
         bins=_bins(episodes, steps, bins, max(agent.task.horizon for agent in agents)),
+        groups=mergeable_groups(agents) if schedule == "accelerator" else alone,
         schedule=schedule,
         devices=tuple(jax.local_devices()[:runs]),
     )
@@ -108,7 +111,7 @@ def plan_sweep(
 def _seeds(seeds: Any) -> jax.Array:
     if is_traced(seeds):
         seeds = jnp.asarray(seeds)
-    elif np.ndim(seeds) == 0:
+    elif not isinstance(seeds, Sequence) and np.ndim(seeds) == 0:
         seeds = np.arange(check_count("seeds", seeds, MAX_RUNS))
     else:
         check_count("the number of seeds", len(seeds), MAX_RUNS)

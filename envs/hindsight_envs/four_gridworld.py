@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
 from hindsight_envs.layouts import World, parse_layouts

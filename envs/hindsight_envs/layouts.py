@@ -45,7 +45,7 @@ def parse_layouts(text: str) -> tuple[World, ...]:
     width = max((len(row) for draft in drafts for row in draft.rows), default=0)
     if len(drafts) * height * width > MAX_CELLS:
         raise InputError(
-            f"{len(drafts)} worlds of {height}×{width} cells exceed the limit of {MAX_CELLS:,} cells"
+            f"{len(drafts)} worlds of {height}×{width} exceed the limit of {MAX_CELLS:,} cells"
         )
     return tuple(_finish(index, draft) for index, draft in enumerate(drafts, start=1))
 

@@ -35,6 +35,8 @@ def _run(options: Envs | Sweep | Reproduce) -> None:
     name = options.name if isinstance(options, Reproduce) else type(options).__name__.lower()
     command = importlib.import_module(f"hindsight_experiments.{name}")
     try:
+        if isinstance(options, Reproduce) and options.layouts and name != "gridworld":
+            raise InputError(f"--layouts is for gridworld, not for {name}")
         show(command.run(options), as_json=options.json)
     except (InputError, OSError) as error:
         sys.exit(f"hindsight: {error}")

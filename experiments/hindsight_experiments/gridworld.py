@@ -2,6 +2,7 @@
 
 import itertools
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import optax
@@ -20,7 +21,7 @@ from hindsight_experiments.training import Training
 from hindsight_experiments.world_pictures import draw_worlds
 from hindsight_jax import reinforce
 
-POLICIES = {"reactive": (0, (3, 1.5)), "belief": "solid"}  # with their line styles
+POLICIES: dict[str, Any] = {"reactive": (0, (3, 1.5)), "belief": "solid"}  # with their line styles
 # With their line widths: the prior's return would hide behind the posterior's.
 BASELINES = {"observation": 1.1, "prior": 1.9, "posterior": 0.9}
 EPISODES_PER_BIN = 100

@@ -78,7 +78,7 @@ class Reproduce:
     name: tyro.conf.Positional[Literal["gridworld", "tables", "convergence"]]
     """Figure 4; Tables 3, 4 and 5; or Theorems 6 and 7."""
     seeds: int | None = None
-    """How many seeds, in place of the experiment's own number. The tables are exact, and use none."""
+    """How many seeds, in place of the experiment's own number. The tables use none."""
     quick: bool = False
     """Fewer seeds and episodes: a preview, not the result."""
     layouts: Layouts = None

@@ -107,7 +107,7 @@ def run(options: Reproduce) -> Report:
 def claims(examples: list[Computed]) -> list[Claim]:
     differences = [
         below(
-            f"{each.example.source} ({each.example.env.name}): the largest difference from the paper",
+            f"{each.example.source} ({each.example.env.name}): the largest gap from the paper",
             max(
                 abs(each.values[key] - stated).max() for key, stated in each.example.stated.items()
             ),

@@ -44,7 +44,7 @@ class Training:
                 raise InputError(f"{name} needs one or more different values, not {list(values)}")
         self.axes = {dim: list(axes[dim]) for dim in CONFIG_DIMS}
         self.names = list(itertools.product(*(axes[dim] for dim in AGENT_DIMS)))
-        grid = {dim: axes[dim] for dim in CONFIG_DIMS if dim not in AGENT_DIMS}
+        grid: Any = {dim: axes[dim] for dim in CONFIG_DIMS if dim not in AGENT_DIMS}
         self.plan = plan_sweep([make_agent(*name) for name in self.names], **arguments, **grid)
 
     def run(self, snapshots_at: Sequence[int] = ()) -> Trained:

@@ -18,15 +18,17 @@ from hindsight_jax.logs import Metrics
 from hindsight_jax.policies import POLICIES, Policy
 from hindsight_jax.rollout import Rollout
 from hindsight_jax.rows import get_row
+from hindsight_jax.tabulating import check_model
 from hindsight_jax.trajectory import Row, Step, Trajectory
 
 MAX_HORIZON = 100_000
+MAX_SIZE = 2**24  # Steps are stored as floats, which count exactly this far.
 
 Optimizer = Callable[[Any], optax.GradientTransformation]
 
 
 class Params(NamedTuple):
-    policy: jax.Array
+    policy: Any
     baseline: Any
 
 
@@ -37,8 +39,7 @@ class State(NamedTuple):
     episode: jax.Array  # how many episodes have been learned from
 
 
-@struct.dataclass
-class Reinforce:
+class Reinforce(struct.PyTreeNode):
     """The agent, as a pytree whose leaves are its numeric settings. Build it with `reinforce`."""
 
     env: FiniteEnv = struct.field(pytree_node=False)
@@ -85,7 +86,7 @@ class Reinforce:
         )
         # optax minimises.
         change, optimizer_state = self.optimizer(self.step_size).update(
-            -gradient, state.optimizer_state, state.params.policy
+            jax.tree.map(jnp.negative, gradient), state.optimizer_state, state.params.policy
         )
         update = Update(self.baseline_step_size, state.episode, baseline_key)
         params = Params(
@@ -96,7 +97,7 @@ class Reinforce:
             returns=total_reward,
             discounted_returns=trajectory.at(jnp.int32(0)).return_,
             advantage_mse=squared_error / trajectory.length,
-            squared_gradient_norm=_squared_norm(gradient),
+            squared_gradient_norm=jax.tree.reduce(jnp.add, jax.tree.map(_squared_norm, gradient)),
             length=trajectory.length,
             impossible=~possible,
         )
@@ -136,7 +137,7 @@ class Reinforce:
             posterior = self._hindsight.infer(key, observed)
         return trajectory.with_field("posterior", posterior.at), posterior.possible
 
-    def _credit(self, params: Params, step: Step) -> tuple[Row, jax.Array, jax.Array]:
+    def _credit(self, params: Params, step: Step) -> tuple[Any, jax.Array, jax.Array]:
         """One step's part of the gradient, of the squared advantages and of the return."""
         advantage = step.return_ - self.baseline.predict(self.task, params.baseline, step)
         # ψ in the logits is known from the rollout, so only the logits need differentiating.
@@ -145,7 +146,8 @@ class Reinforce:
             lambda row: self.policy.logits(row, step.belief), get_row(params.policy, step.obs)
         )
         (gradient,) = pull_back(step.discounting * advantage * score)
-        return Row(step.obs, gradient, len(params.policy)), advantage**2, step.reward
+        rows = jax.tree.map(lambda row: Row(step.obs, row, self.env.num_observations), gradient)
+        return rows, advantage**2, step.reward
 
 
 def reinforce(
@@ -181,8 +183,12 @@ def reinforce(
         )
     env_params = env.default_params if env_params is None else env_params
     check_count("the horizon", env_params.max_steps_in_episode, MAX_HORIZON)
+    for size in ("num_observations", "num_hidden", "num_actions"):
+        check_count(size, getattr(env, size), MAX_SIZE)
     check_range("discount", env_params.discount, most=1)
+    check_model(env, env_params)
     if isinstance(hindsight, FiniteEnv):
+        check_model(hindsight, hindsight.default_params)
         hindsight = ExactHindsight(hindsight)
     if hindsight is not None:
         _check_same_interface(env, hindsight.model)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -33,9 +33,9 @@ class Update(NamedTuple):
 class Baseline:
     """B_t, and how it learns. A baseline is hashable and holds no arrays."""
 
-    uses_belief: ClassVar[bool] = False  # reads step.belief
-    uses_hindsight: ClassVar[bool] = False  # reads step.posterior
-    uses_true_state: ClassVar[bool] = False  # reads step.hidden
+    uses_belief: bool = False  # reads step.belief
+    uses_hindsight: bool = False  # reads step.posterior
+    uses_true_state: bool = False  # reads step.hidden
 
     def init(self, task: Task) -> Any:
         raise NotImplementedError
