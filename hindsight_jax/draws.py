@@ -15,7 +15,9 @@ def uniform_pairs(
 ) -> tuple[jax.Array, jax.Array]:
     """Two independent uniforms in (0, 1) for each time, from a stream of two uint32 words."""
     counters = (jnp.asarray(counter).astype(jnp.uint32) for counter in (episode, time))
-    first, second = threefry2x32_p.bind(*jnp.broadcast_arrays(stream[0], stream[1], *counters))
+    # Stacking maps all four words alike under vmap. The hash's CPU lowering fails otherwise.
+    words = jnp.stack(jnp.broadcast_arrays(stream[0], stream[1], *counters))
+    first, second = threefry2x32_p.bind(*words)
     return _to_unit_interval(first), _to_unit_interval(second)
 
 

@@ -53,7 +53,7 @@ def find_part(name: str) -> Any:
 def find_optimizer(name: str) -> Any:
     if ":" in name:
         return _import(name)
-    known = [option for option in optax.__all__ if _takes_only_a_step_size(getattr(optax, option))]
+    known = [option for option, found in vars(optax).items() if _takes_only_a_step_size(found)]
     check_name("optimizer", name, known)
     return getattr(optax, name)
 

@@ -1,0 +1,88 @@
+"""Both schedules against each other, and against a plain loop over `agent.step`."""
+
+import chex
+import jax
+import numpy as np
+import optax
+import pytest
+
+import hindsight_jax as hj
+from hindsight_envs import Fork, ForkPreordained, FourGridworld, HeavenHell, Traffic, TrafficMDP
+from models import random_model
+
+UPDATES = 10
+
+
+def plain_loop(agent, seeds):
+    def train(seed):
+        state = agent.init(jax.random.key(seed))
+        state, metrics = jax.lax.scan(lambda state, _: agent.step(state), state, length=UPDATES)
+        return state.params, metrics
+
+    return jax.jit(jax.vmap(train))(np.arange(seeds))
+
+
+def assert_same(result, params, metrics):
+    # With one episode a bin, equal lengths and returns mean equal draws.
+    np.testing.assert_array_equal(result.curves.length, metrics.length)
+    np.testing.assert_array_equal(result.curves.returns, metrics.returns)
+    chex.assert_trees_all_close(*jax.device_get((result.params, params)), rtol=1e-5, atol=1e-5)
+    for ours, theirs in zip(result.curves, metrics, strict=True):
+        np.testing.assert_allclose(ours, theirs, rtol=1e-4, atol=1e-5)
+
+
+def assert_schedules_agree(agents, seeds=5, **arguments):
+    cpu, accelerator = (
+        hj.sweep(agents, seeds=seeds, episodes=UPDATES, schedule=schedule, **arguments)
+        for schedule in ("cpu", "accelerator")
+    )
+    for ours, theirs in zip(cpu, accelerator, strict=True):
+        assert not ours.diverged.any()
+        assert_same(ours, theirs.params, theirs.curves)
+    return cpu
+
+
+def sgd_agent(env, *choices, **settings):
+    return hj.reinforce(env, *choices, optimizer=optax.sgd, step_size=0.01, **settings)
+
+
+@pytest.mark.parametrize(
+    "env",
+    [Traffic(), TrafficMDP(), Fork(), ForkPreordained(), FourGridworld(), HeavenHell(1)],
+    ids=lambda env: env.name,
+)
+def test_every_baseline_on_every_environment(env):
+    policies = list(hj.POLICIES) * 4
+    assert_schedules_agree([sgd_agent(env, *pair) for pair in zip(policies, hj.BASELINES)])  # noqa: B905
+
+
+def test_more_runs_than_lanes_against_the_plain_loop():
+    agent = sgd_agent(FourGridworld())
+    (result,) = assert_schedules_agree([agent], seeds=200)
+    assert_same(result, *plain_loop(agent, 200))
+
+
+@pytest.mark.parametrize(("kind", "horizon"), [("changing", 23), ("fixed", 170), ("fixed", 1)])
+def test_horizons_that_ticks_do_not_divide(kind, horizon):
+    env, params = random_model(5, kind, horizon=horizon)
+    params.steps["terminated"][..., 1:] = False
+    params.steps["terminated"][1] = False
+    agent = sgd_agent(env, env_params=params)
+    (result,) = assert_schedules_agree([agent])
+    assert result.curves.length.max() == horizon
+    assert_same(result, *plain_loop(agent, 5))
+
+
+def test_merged_agents_keep_their_own_optimizers_and_settings():
+    env, params = random_model(6, "fixed")
+    clipped = lambda size: optax.chain(optax.clip_by_global_norm(0.1), optax.sgd(size, 0.9))  # noqa: E731
+    agents = [
+        hj.reinforce(env, optimizer=clipped, baseline_step_size=0.1, env_params=params),
+        hj.reinforce(env, optimizer=optax.sgd, env_params=params.replace(discount=0.5)),
+        hj.reinforce(env, optimizer=optax.sgd, baseline_step_size=0.3, env_params=params),
+    ]
+    assert hj.plan_sweep(agents, seeds=1, episodes=1, schedule="accelerator").groups == (
+        (0, 2),
+        (1,),
+    )
+    assert_schedules_agree(agents, step_size=[0.01, 0.1])
