@@ -1,8 +1,10 @@
 """The errors that users are meant to see, and the checks that raise them."""
 
+import dataclasses
 import difflib
 import operator
-from collections.abc import Collection
+from collections.abc import Collection, Hashable
+from functools import cached_property
 from typing import Any
 
 import jax
@@ -41,6 +43,21 @@ def check_range(name: str, values: Any, most: float = float(np.finfo(np.float32)
         for value in np.ravel(values).tolist():
             if not isinstance(value, int | float) or not 0 <= value <= most:
                 raise InputError(f"{name} must be a number from 0 to {most:.2g}, not {value!r}")
+
+
+def check_comparable(part: Any) -> None:
+    """Compiled programs are looked up by equality, so it must tell different parts apart."""
+    kind = type(part)
+    ignored = set()
+    if dataclasses.is_dataclass(part):
+        compared = {field.name for field in dataclasses.fields(part) if field.compare}
+        cached = {n for n in vars(part) if isinstance(getattr(kind, n, None), cached_property)}
+        ignored = vars(part).keys() - compared - cached
+    if ignored or not isinstance(part, Hashable):
+        raise InputError(
+            f"{kind.__name__} must be a @dataclass(frozen=True) with every setting as a field, "
+            "or it could be given the compiled program of one with other settings"
+        )
 
 
 def is_traced(tree: Any) -> bool:

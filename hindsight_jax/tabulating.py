@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from hindsight_jax.errors import InputError, is_traced
+from hindsight_jax.errors import InputError, check_comparable, is_traced
 from hindsight_jax.finite import FiniteEnv, FiniteParams, Outcomes
 
 MOST_OUTCOMES_CHECKED = 2**24
@@ -38,6 +38,7 @@ def check_model(env: FiniteEnv, params: FiniteParams) -> None:
 
     Only states that can be reached count. Traced and very large models cannot be checked.
     """
+    check_comparable(env)
     cases = env.num_observations * env.num_hidden * env.num_actions
     if is_traced(params) or cases * env.outcome_shapes(params).prob.size > MOST_OUTCOMES_CHECKED:
         return

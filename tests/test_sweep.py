@@ -9,6 +9,7 @@ import pytest
 
 import hindsight_jax as hj
 from hindsight_envs import Fork, FourGridworld, Traffic, TrafficMDP
+from hindsight_jax.baselines import PosteriorBaseline
 from hindsight_jax.logs import Bins, Metrics, Tally, means
 from models import one_observation_model, random_model
 
@@ -210,9 +211,18 @@ def test_bad_sweeps_are_refused(arguments, message):
         hj.sweep(hj.reinforce(Traffic()), **{"seeds": 2, "episodes": 10, **arguments})
 
 
+class Scaled(PosteriorBaseline):
+    """The equality that it inherits ignores the scale."""
+
+    def __init__(self, scale):
+        super().__init__()
+        self.scale = scale
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
+        ({"baseline": Scaled(2)}, "every setting as a field"),
         ({"baseline": "Posterior"}, "Did you mean 'posterior'"),
         ({"policy": hj.Policy}, "a name or a Policy instance"),
         ({"optimizer": optax.adam(0.1)}, "function of the step size"),

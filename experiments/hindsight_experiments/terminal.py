@@ -1,5 +1,6 @@
 """Tables on standard output, and progress on standard error."""
 
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -20,6 +21,8 @@ def show(report: Report, as_json: bool) -> None:
     if as_json:
         print(report.to_json())
         return
+    # A file or an old console may lack a symbol such as ‖.
+    sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
     console = _console()
     if not console.is_terminal:
         console.width = _WIDTH_OF_A_FILE

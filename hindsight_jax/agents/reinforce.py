@@ -10,7 +10,7 @@ from flax import struct
 from jax.typing import ArrayLike
 
 from hindsight_jax.baselines import BASELINES, Baseline, Task, Update
-from hindsight_jax.errors import InputError, check_count, check_name, check_range
+from hindsight_jax.errors import InputError, check_comparable, check_count, check_name, check_range
 from hindsight_jax.filtering import exact_filter
 from hindsight_jax.finite import FiniteEnv, FiniteParams
 from hindsight_jax.hindsight import ExactHindsight, Hindsight, from_final_belief
@@ -223,6 +223,7 @@ def _named(kind: str, choice: Any, known: dict[str, Any], base: type) -> Any:
         return known[choice]
     if not isinstance(choice, base):
         raise InputError(f"{kind} must be a name or a {base.__name__} instance, not {choice!r}")
+    check_comparable(choice)
     return choice
 
 
