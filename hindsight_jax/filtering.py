@@ -89,8 +89,7 @@ class EliminationFilter(Filter):
 
 def exact_filter(model: FiniteEnv, params: FiniteParams, uses_rewards: bool) -> Filter:
     """The fastest filter that is exact for the model."""
-    shapes = model.outcome_shapes(params)
-    eliminates = shapes.hidden is None and shapes.prob.size == 1
+    eliminates = model.hidden_is_fixed(params) and model.outcome_shapes(params).prob.size == 1
     return (EliminationFilter if eliminates else Filter)(model, params, uses_rewards)
 
 

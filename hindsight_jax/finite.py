@@ -122,6 +122,9 @@ class FiniteEnv(environment.Environment):
     def outcome_shapes(self, params: FiniteParams) -> Outcomes:
         return jax.eval_shape(lambda zero: self.dynamics(zero, zero, zero, params), jnp.int32(0))
 
+    def hidden_is_fixed(self, params: FiniteParams) -> bool:
+        return self.outcome_shapes(params).hidden is None
+
     def draw_start(self, uniform: jax.Array, params: FiniteParams) -> FiniteState:
         drawn = self.start(params).draw(uniform)
         assert drawn.hidden is not None

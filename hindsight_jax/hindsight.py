@@ -1,5 +1,6 @@
 """Hindsight: q_t(z) = Pr(Z_t = z | H), inferred from a whole episode."""
 
+from dataclasses import replace
 from typing import NamedTuple, Protocol
 
 import jax
@@ -43,26 +44,26 @@ class ExactHindsight:
             lambda carry, step: (filter_.update(carry, step), carry),
             filter_.start(trajectory.at(jnp.int32(0)).obs),
         )
-        final = from_final_belief(filter_.belief(last))
-        if self.model.outcome_shapes(params).hidden is None:
-            return final
-        return Posterior(_smooth(filter_, carries, trajectory), final.possible)
+        filtered = trajectory.with_field("filtered", lambda time: get_row(carries, time))
+        return smooth(filter_, replace(filtered, final_belief=filter_.belief(last)))
 
 
-def from_final_belief(belief: jax.Array) -> Posterior:
-    """A fixed hidden part needs no backward pass: q_t is the belief after the last step."""
-    return Posterior(belief, belief.sum() > 0)
+def smooth(filter_: Filter, trajectory: Trajectory) -> Posterior:
+    """The posterior, for a trajectory that the filter has already been run along.
 
-
-def _smooth(filter_: Filter, log_alphas: jax.Array, trajectory: Trajectory) -> jax.Array:
-    """q_t(z) ∝ α_t(z) β_t(z), with α_t(z) = Pr(z | H_t) and β_t(z) = Pr(steps from t on | z)."""
+    q_t(z) ∝ α_t(z) β_t(z), with α_t(z) = Pr(z | H_t) and β_t(z) = Pr(steps from t on | z).
+    A fixed hidden part needs no backward pass: q_t is the belief after the last step.
+    """
+    possible = trajectory.final_belief.sum() > 0
+    if filter_.model.hidden_is_fixed(filter_.params):
+        return Posterior(trajectory.final_belief, possible)
 
     def look_back(later_log_beta: jax.Array, step: Step) -> tuple[jax.Array, jax.Array]:
-        log_probs, next_hidden = filter_.weigh(step)
+        log_alpha, (log_probs, next_hidden) = step.filtered, filter_.weigh(step)
         log_beta = log_sum(log_probs + later_log_beta[next_hidden])
-        log_alpha = log_alphas[step.time]
         # Values that the past rules out must not set the scale of the others.
         log_beta = recentre(jnp.where(log_alpha > -jnp.inf, log_beta, -jnp.inf))
         return log_beta, filter_.belief(recentre(log_alpha + log_beta))
 
-    return trajectory.scan(look_back, jnp.zeros_like(log_alphas[0]), reverse=True)[1]
+    _, weights = trajectory.scan(look_back, jnp.zeros_like(trajectory.final_belief), reverse=True)
+    return Posterior(weights, possible)

@@ -34,6 +34,7 @@ class Rollout:
     policy_params: Any
     filter: Filter | None  # None if nobody reads the belief
     records_belief: bool  # at every step, not only after the last
+    records_carry: bool  # of the filter, likewise
     stream: jax.Array
     episode: jax.Array
 
@@ -79,6 +80,7 @@ class Rollout:
             terminated=reached.terminated,
             hidden=state.hidden,
             belief=belief if self.records_belief else None,
+            filtered=filtered if self.records_carry else None,
             action_probs=weights / total(weights),
             discounting=discounting,
         )

@@ -30,6 +30,7 @@ class Step(NamedTuple):
     terminated: jax.Array  # whether this step ended the episode; a time limit does not count
     hidden: Any = None  # Z_t, for privileged baselines only
     belief: Any = None  # [Z] Pr(Z_t | what the agent has seen)
+    filtered: Any = None  # [Z] the filter's carry for Z_t, which smoothing reads
     action_probs: Any = None  # [A]
     discounting: Any = None  # γ^t
     # The rest is added after the episode.

@@ -11,9 +11,9 @@ from jax.typing import ArrayLike
 
 from hindsight_jax.baselines import BASELINES, Baseline, Task, Update
 from hindsight_jax.errors import InputError, check_comparable, check_count, check_name, check_range
-from hindsight_jax.filtering import exact_filter
+from hindsight_jax.filtering import Filter, exact_filter
 from hindsight_jax.finite import FiniteEnv, FiniteParams
-from hindsight_jax.hindsight import ExactHindsight, Hindsight, from_final_belief
+from hindsight_jax.hindsight import ExactHindsight, Hindsight, smooth
 from hindsight_jax.logs import Metrics
 from hindsight_jax.policies import POLICIES, Policy
 from hindsight_jax.rollout import Rollout
@@ -65,14 +65,14 @@ class Reinforce(struct.PyTreeNode):
 
     def rollout(self, state: State) -> Rollout:
         reads_belief = self.policy.uses_belief or self.baseline.uses_belief
-        filter_ = exact_filter(self.env, self.env_params, self.env.rewards_are_seen)
         return Rollout(
             env=self.env,
             env_params=self.env_params,
             policy=self.policy,
             policy_params=state.params.policy,
-            filter=filter_ if reads_belief or self._posterior_is_final_belief else None,
+            filter=self._filter if reads_belief or self._shares_filter else None,
             records_belief=reads_belief,
+            records_carry=self._shares_filter and not self.env.hidden_is_fixed(self.env_params),
             stream=state.streams[0],
             episode=state.episode,
         )
@@ -115,13 +115,13 @@ class Reinforce(struct.PyTreeNode):
         return self.hindsight
 
     @property
-    def _posterior_is_final_belief(self) -> bool:
-        return (
-            self.baseline.uses_hindsight
-            and self.hindsight is None
-            and self.env.rewards_are_seen
-            and self.env.outcome_shapes(self.env_params).hidden is None
-        )
+    def _filter(self) -> Filter:
+        return exact_filter(self.env, self.env_params, self.env.rewards_are_seen)
+
+    @property
+    def _shares_filter(self) -> bool:
+        """Whether the agent's own filter, run during the rollout, is hindsight's forward pass."""
+        return self.baseline.uses_hindsight and self.hindsight is None and self.env.rewards_are_seen
 
     def _look_back(self, key: jax.Array, trajectory: Trajectory) -> tuple[Trajectory, jax.Array]:
         """Add what only the finished episode shows, and say whether the model allows it."""
@@ -131,8 +131,8 @@ class Reinforce(struct.PyTreeNode):
         trajectory = trajectory.with_returns(jnp.asarray(self.env_params.discount))
         if not self.baseline.uses_hindsight:
             return trajectory, jnp.bool_(True)
-        if self._posterior_is_final_belief:
-            posterior = from_final_belief(trajectory.final_belief)
+        if self._shares_filter:
+            posterior = smooth(self._filter, observed)
         else:
             posterior = self._hindsight.infer(key, observed)
         return trajectory.with_field("posterior", posterior.at), posterior.possible
