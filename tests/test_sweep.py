@@ -227,6 +227,7 @@ class Scaled(PosteriorBaseline):
         ({"policy": hj.Policy}, "a name or a Policy instance"),
         ({"optimizer": optax.adam(0.1)}, "function of the step size"),
         ({"step_size": [0.1, 0.2]}, r"pass step_size=\[...\] to sweep"),
+        ({"hindsight": "Traffic"}, "a FiniteEnv or a Hindsight"),
         ({"hindsight": Fork()}, "5 observations"),
         ({"env_params": hj.FiniteParams(0)}, "horizon must be from 1"),
         ({"env_params": hj.FiniteParams(discount=1.5)}, "discount must be"),

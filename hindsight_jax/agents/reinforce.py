@@ -191,6 +191,8 @@ def reinforce(
         check_model(hindsight, hindsight.default_params)
         hindsight = ExactHindsight(hindsight)
     if hindsight is not None:
+        if not hasattr(hindsight, "infer"):
+            raise InputError(f"hindsight must be a FiniteEnv or a Hindsight, not {hindsight!r}")
         _check_same_interface(env, hindsight.model)
     return Reinforce(
         env=env,
