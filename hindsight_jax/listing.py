@@ -83,7 +83,8 @@ def _grow(env: FiniteEnv) -> tuple[np.ndarray, Step]:
         branches = table.prob[obs, hidden] / env.num_actions
         branches[over] = 0
         branches[over, 0, 0] = 1
-        parent, action, outcome = np.nonzero(branches)
+        chosen: Any = np.nonzero(branches)
+        parent, action, outcome = chosen
         if len(parent) > MAX_EPISODES:
             raise InputError(f"{env.name} has more than {MAX_EPISODES:,} episodes to list")
         prob, over = prob[parent] * branches[parent, action, outcome], over[parent]
