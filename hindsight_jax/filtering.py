@@ -26,7 +26,7 @@ class Filter:
 
     def start(self, obs: jax.Array) -> jax.Array:
         """The carry for Z_0, given O_0."""
-        listed = self.model.start(self.params)
+        listed = self.model.checked_start(self.params)
         log_probs = jnp.where(listed.obs == obs, jnp.log(listed.prob), -jnp.inf)
         return recentre(self._log_sum_by_hidden(log_probs, listed.hidden))
 

@@ -13,6 +13,7 @@ from gymnax.environments import environment, spaces
 from jax.typing import ArrayLike
 
 from hindsight_jax.draws import pick
+from hindsight_jax.errors import InputError
 from hindsight_jax.rows import get_row
 
 
@@ -125,8 +126,14 @@ class FiniteEnv(environment.Environment):
     def hidden_is_fixed(self, params: FiniteParams) -> bool:
         return self.outcome_shapes(params).hidden is None
 
+    def checked_start(self, params: FiniteParams) -> Outcomes:
+        listed = self.start(params)
+        if listed.hidden is None:
+            raise InputError(f"{self.name}.start must give the hidden part")
+        return listed
+
     def draw_start(self, uniform: jax.Array, params: FiniteParams) -> FiniteState:
-        drawn = self.start(params).draw(uniform)
+        drawn = self.checked_start(params).draw(uniform)
         assert drawn.hidden is not None
         return FiniteState(jnp.int32(0), drawn.obs, drawn.hidden, jnp.bool_(False))
 

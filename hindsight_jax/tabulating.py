@@ -30,7 +30,7 @@ def _tabulate(env: FiniteEnv, params: FiniteParams) -> tuple[Outcomes, Outcomes]
         return listed
 
     cases = jnp.indices((env.num_observations, env.num_hidden, env.num_actions), jnp.int32)
-    return env.start(params), jax.vmap(jax.vmap(jax.vmap(outcomes_of)))(*cases)
+    return env.checked_start(params), jax.vmap(jax.vmap(jax.vmap(outcomes_of)))(*cases)
 
 
 def check_model(env: FiniteEnv, params: FiniteParams) -> None:
@@ -43,8 +43,6 @@ def check_model(env: FiniteEnv, params: FiniteParams) -> None:
     if is_traced(params) or cases * env.outcome_shapes(params).prob.size > MOST_OUTCOMES_CHECKED:
         return
     arrivals, table = tabulate(env, params)
-    if arrivals.hidden is None:
-        raise InputError(f"{env.name}.start must give the hidden part")
     if fault := _first_fault(env, arrivals):
         raise InputError(f"{env.name}.start {fault[1]}")
     seen = np.zeros((env.num_observations, env.num_hidden), bool)

@@ -194,3 +194,13 @@ def test_faults_count_only_where_they_can_be_reached():
         hj.reinforce(env, env_params=replace(params, starts={"obs": 0, "hidden": 2}))
     with pytest.raises(hj.InputError, match="start must give the hidden part"):
         hj.reinforce(env, env_params=replace(params, starts={"obs": 0}))
+
+
+def test_a_start_without_the_hidden_part_is_named_wherever_it_is_read():
+    env, params = random_model(0, "fixed")
+    params = replace(params, starts={"obs": 0})
+    trajectory = hj.Trajectory.of(hj.Step(*np.zeros((5, 1), int)))
+    with pytest.raises(hj.InputError, match="start must give the hidden part"):
+        env.reset(jax.random.key(0), params)
+    with pytest.raises(hj.InputError, match="start must give the hidden part"):
+        hj.ExactHindsight(env, params).infer(jax.random.key(0), trajectory)
