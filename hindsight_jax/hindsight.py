@@ -37,9 +37,12 @@ class ExactHindsight:
     model: FiniteEnv = struct.field(pytree_node=False)
     params: FiniteParams | None = None  # the model's defaults, if None
 
+    @property
+    def model_params(self) -> FiniteParams:
+        return self.model.default_params if self.params is None else self.params
+
     def infer(self, key: jax.Array, trajectory: Trajectory) -> Posterior:
-        params = self.model.default_params if self.params is None else self.params
-        filter_ = exact_filter(self.model, params, uses_rewards=True)
+        filter_ = exact_filter(self.model, self.model_params, uses_rewards=True)
         last, carries = trajectory.scan(
             lambda carry, step: (filter_.update(carry, step), carry),
             filter_.start(trajectory.at(jnp.int32(0)).obs),

@@ -236,3 +236,11 @@ class Scaled(PosteriorBaseline):
 def test_bad_agents_are_refused(arguments, message):
     with pytest.raises(hj.InputError, match=message):
         hj.reinforce(Traffic(), **arguments)
+
+
+def test_a_hindsight_model_is_checked_with_the_parameters_given():
+    env, params = random_model(0, "changing")
+    _, faulty = random_model(0, "changing")
+    faulty.steps["prob"][1, 2, 0] = 0.01
+    with pytest.raises(hj.InputError, match="do not sum to 1"):
+        hj.reinforce(env, env_params=params, hindsight=hj.ExactHindsight(env, faulty))

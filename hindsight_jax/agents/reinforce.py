@@ -188,8 +188,9 @@ def reinforce(
     check_range("discount", env_params.discount, most=1)
     check_model(env, env_params)
     if isinstance(hindsight, FiniteEnv):
-        check_model(hindsight, hindsight.default_params)
         hindsight = ExactHindsight(hindsight)
+    if isinstance(hindsight, ExactHindsight):
+        check_model(hindsight.model, hindsight.model_params)
     if hindsight is not None:
         if not hasattr(hindsight, "infer"):
             raise InputError(f"hindsight must be a FiniteEnv or a Hindsight, not {hindsight!r}")
