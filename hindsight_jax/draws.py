@@ -9,16 +9,27 @@ from jax.typing import ArrayLike
 
 from hindsight_jax.short_axes import SHORT
 
+_PAST_ANY_HORIZON = 2**30
+
 
 def uniform_pairs(
     stream: jax.Array, episode: ArrayLike, time: ArrayLike
 ) -> tuple[jax.Array, jax.Array]:
     """Two independent uniforms in (0, 1) for each time, from a stream of two uint32 words."""
+    first, second = _hash(stream, episode, time)
+    return _to_unit_interval(first), _to_unit_interval(second)
+
+
+def keys_at(stream: jax.Array, episode: ArrayLike, time: ArrayLike) -> jax.Array:
+    """A JAX key for each time, independent of that time's uniforms."""
+    words = _hash(stream, episode, jnp.asarray(time) + _PAST_ANY_HORIZON)
+    return jax.random.wrap_key_data(jnp.stack(words, axis=-1), impl="threefry2x32")
+
+
+def _hash(stream: jax.Array, episode: ArrayLike, time: ArrayLike) -> list[jax.Array]:
     counters = (jnp.asarray(counter).astype(jnp.uint32) for counter in (episode, time))
     # Stacking maps all four words alike under vmap. The hash's CPU lowering fails otherwise.
-    words = jnp.stack(jnp.broadcast_arrays(stream[0], stream[1], *counters))
-    first, second = threefry2x32_p.bind(*words)
-    return _to_unit_interval(first), _to_unit_interval(second)
+    return threefry2x32_p.bind(*jnp.stack(jnp.broadcast_arrays(stream[0], stream[1], *counters)))
 
 
 def _to_unit_interval(bits: jax.Array) -> jax.Array:

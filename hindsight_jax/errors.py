@@ -60,5 +60,16 @@ def check_comparable(part: Any) -> None:
         )
 
 
+def find_part(kind: str, choice: Any, known: dict[str, Any], base: type) -> Any:
+    """A policy or a baseline, given by name or as an object."""
+    if isinstance(choice, str):
+        check_name(kind, choice, known)
+        return known[choice]
+    if not isinstance(choice, base):
+        raise InputError(f"{kind} must be a name or a {base.__name__} instance, not {choice!r}")
+    check_comparable(choice)
+    return choice
+
+
 def is_traced(tree: Any) -> bool:
     return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(tree))

@@ -4,89 +4,24 @@ Drawing an outcome is the gymnax step, weighing them is inference, and listing t
 analysis, so the three cannot disagree.
 """
 
-from typing import Any, NamedTuple
-
 import jax
 import jax.numpy as jnp
-from flax import struct
-from gymnax.environments import environment, spaces
-from jax.typing import ArrayLike
+import numpy as np
 
-from hindsight_jax.draws import pick
-from hindsight_jax.errors import InputError
-from hindsight_jax.rows import get_row
-
-
-class Outcomes(NamedTuple):
-    """The K things that can happen next. Build it with `outcomes`."""
-
-    prob: jax.Array  # [K]
-    obs: jax.Array  # [K]
-    hidden: jax.Array | None  # [K], or None where the hidden part never changes
-    reward: jax.Array  # [K]
-    terminated: jax.Array  # [K]
-
-    def draw(self, uniform: jax.Array) -> "Outcomes":
-        return get_row(self, pick(self.prob, uniform))
+from hindsight_jax.errors import InputError, is_traced
+from hindsight_jax.evidence import Branches, Evidence, log_sum_by, same_reward
+from hindsight_jax.step_outcomes import Outcomes, outcomes
+from hindsight_jax.pomdp import POMDP, FiniteParams, FiniteState
+from hindsight_jax.table import MAX_OUTCOMES, Table
+from hindsight_jax.tabulating import reachable_table
+from hindsight_jax.trajectory import Step
 
 
-def outcomes(
-    *,
-    obs: Any,
-    hidden: Any = None,
-    prob: Any = 1.0,
-    reward: Any = 0.0,
-    terminated: Any = False,
-) -> Outcomes:
-    """List outcomes. Each argument has one value per outcome, or one value for them all.
-
-    Leave `hidden` out of a step whose hidden part never changes: inference is then cheaper.
-    """
-    listed = Outcomes(
-        prob=jnp.asarray(prob, float),
-        obs=jnp.asarray(obs, jnp.int32),
-        hidden=None if hidden is None else jnp.asarray(hidden, jnp.int32),
-        reward=jnp.asarray(reward, float),
-        terminated=jnp.asarray(terminated, bool),
-    )
-    shape = jnp.broadcast_shapes((1,), *(field.shape for field in jax.tree.leaves(listed)))
-    if len(shape) != 1:
-        raise ValueError(f"outcomes take scalars and vectors, not the shape {shape}")
-    return jax.tree.map(lambda field: jnp.broadcast_to(field, shape), listed)
-
-
-@struct.dataclass
-class FiniteParams(environment.EnvParams):
-    # Static, because it sizes the arrays that hold an episode.
-    max_steps_in_episode: int = struct.field(pytree_node=False, default=100)
-    discount: ArrayLike = 1.0
-
-
-@struct.dataclass
-class FiniteState(environment.EnvState):
-    time: jax.Array
-    obs: jax.Array
-    hidden: jax.Array
-    terminated: jax.Array
-
-
-class FiniteEnv(environment.Environment):
-    """A gymnax environment whose state is an observation and a hidden part, both integers.
+class FiniteEnv(POMDP):
+    """A POMDP whose observations are integers too.
 
     A subclass gives `num_observations`, `num_hidden`, `num_actions`, `start` and `dynamics`.
-    As a frozen dataclass it compares by value, so that equal environments share compiled programs.
     """
-
-    rewards_are_seen: bool = True
-    """Whether the agent's belief may use rewards. Hindsight always does."""
-
-    @property
-    def num_observations(self) -> int:
-        raise NotImplementedError
-
-    @property
-    def num_hidden(self) -> int:
-        raise NotImplementedError
 
     def start(self, params: FiniteParams) -> Outcomes:
         """The first observation and hidden part."""
@@ -98,30 +33,25 @@ class FiniteEnv(environment.Environment):
         """What can follow one action. Every state and action lists equally many outcomes."""
         raise NotImplementedError
 
-    @property
-    def num_states(self) -> int:
-        return self.num_observations * self.num_hidden
+    def table(self, params: FiniteParams) -> Table:
+        """The outcomes of every state that can be reached, in float64."""
+        if not self.is_listable(params):
+            raise InputError(f"{self.name} has more than {MAX_OUTCOMES:,} outcomes to list")
+        with jax.enable_x64(True):
+            return reachable_table(self, params)
 
-    def state_index(self, obs: jax.Array, hidden: jax.Array) -> jax.Array:
-        """The simulator's own state. Override it where that is coarser than (obs, hidden)."""
-        return obs * self.num_hidden + hidden
+    def is_listable(self, params: FiniteParams) -> bool:
+        cases = self.num_observations * self.num_hidden * self.num_actions
+        return cases * self.outcome_shapes(params).prob.size <= MAX_OUTCOMES
 
-    @property
-    def num_statistics(self) -> int | None:
-        """How many values `statistic` takes, or None if the environment supplies none."""
-        return None
-
-    def statistic(self, posterior: jax.Array) -> jax.Array:
-        """An index that, with the observation, determines the posterior.
-
-        By default it is the set of hidden values not ruled out, as bits. Where that set is
-        sufficient, `num_statistics` can simply be `2 ** num_hidden`.
-        """
-        bits = jnp.int32(1) << jnp.arange(self.num_hidden, dtype=jnp.int32)
-        return jnp.sum(bits * (posterior > 0), dtype=jnp.int32)
+    def check(self, params: FiniteParams) -> None:
+        """Only states that can be reached count. Traced and very large models go unchecked."""
+        super().check(params)
+        if not is_traced(params) and self.is_listable(params):
+            reachable_table(self, params)
 
     def outcome_shapes(self, params: FiniteParams) -> Outcomes:
-        return jax.eval_shape(lambda zero: self.dynamics(zero, zero, zero, params), jnp.int32(0))
+        return jax.eval_shape(lambda zero: self.dynamics(zero, zero, zero, params), np.int32(0))
 
     def hidden_is_fixed(self, params: FiniteParams) -> bool:
         return self.outcome_shapes(params).hidden is None
@@ -130,62 +60,40 @@ class FiniteEnv(environment.Environment):
         listed = self.start(params)
         if listed.hidden is None:
             raise InputError(f"{self.name}.start must give the hidden part")
-        return listed
+        # A start pays nothing and ends nothing, whatever it lists.
+        return outcomes(prob=listed.prob, obs=listed.obs, hidden=listed.hidden)
 
-    def draw_start(self, uniform: jax.Array, params: FiniteParams) -> FiniteState:
-        drawn = self.checked_start(params).draw(uniform)
-        assert drawn.hidden is not None
+    def draw_start(self, chance: jax.Array, params: FiniteParams) -> FiniteState:
+        drawn = self.checked_start(params).draw(chance)
         return FiniteState(jnp.int32(0), drawn.obs, drawn.hidden, jnp.bool_(False))
 
+    def draw_outcome(
+        self, chance: jax.Array, state: FiniteState, action: jax.Array, params: FiniteParams
+    ) -> Outcomes:
+        """The outcome in whose share of (0, 1) `chance` falls, in the order listed."""
+        return self.dynamics(state.obs, state.hidden, action, params).draw(chance)
+
     def draw_step(
-        self, uniform: jax.Array, state: FiniteState, action: jax.Array, params: FiniteParams
+        self, chance: jax.Array, state: FiniteState, action: jax.Array, params: FiniteParams
     ) -> tuple[FiniteState, jax.Array]:
-        """The next state and the reward."""
-        drawn = self.dynamics(state.obs, state.hidden, action, params).draw(uniform)
+        drawn = self.draw_outcome(chance, state, action, params)
         hidden = state.hidden if drawn.hidden is None else drawn.hidden
         return FiniteState(state.time + 1, drawn.obs, hidden, drawn.terminated), drawn.reward
 
-    # The gymnax interface.
+    def weigh_start(self, obs: jax.Array, reading: None, params: FiniteParams) -> jax.Array:
+        listed = self.checked_start(params)
+        log_probs = jnp.where(listed.obs == obs, jnp.log(listed.prob), -jnp.inf)
+        return log_sum_by(listed.hidden, log_probs, self.num_hidden)
 
-    @property
-    def default_params(self) -> FiniteParams:
-        return FiniteParams()
+    def weigh(self, step: Step, params: FiniteParams, uses_rewards: bool) -> Evidence:
+        listed, fits = self.compare(step, params, uses_rewards)
+        return Branches(jnp.where(fits, jnp.log(listed.prob), -jnp.inf), listed.hidden)
 
-    def reset_env(self, key: jax.Array, params: FiniteParams) -> tuple[jax.Array, FiniteState]:
-        state = self.draw_start(jax.random.uniform(key), params)
-        return state.obs, state
-
-    def step_env(
-        self, key: jax.Array, state: FiniteState, action: ArrayLike, params: FiniteParams
-    ) -> tuple[jax.Array, FiniteState, jax.Array, jax.Array, dict[str, jax.Array]]:
-        action = jnp.asarray(action, jnp.int32)
-        state, reward = self.draw_step(jax.random.uniform(key), state, action, params)
-        return (
-            state.obs,
-            state,
-            reward,
-            state.terminated,
-            {"discount": self.discount(state, params)},
-        )
-
-    def get_obs(self, state: FiniteState, params: Any = None, key: Any = None) -> jax.Array:
-        return state.obs
-
-    def is_terminated(self, state: FiniteState, params: FiniteParams) -> jax.Array:
-        return state.terminated
-
-    def action_space(self, params: FiniteParams | None = None) -> spaces.Discrete:
-        return spaces.Discrete(self.num_actions)
-
-    def observation_space(self, params: FiniteParams | None = None) -> spaces.Discrete:
-        return spaces.Discrete(self.num_observations)
-
-    def state_space(self, params: FiniteParams) -> spaces.Dict:
-        return spaces.Dict(
-            {
-                "time": spaces.Discrete(params.max_steps_in_episode + 1),
-                "obs": self.observation_space(params),
-                "hidden": spaces.Discrete(self.num_hidden),
-                "terminated": spaces.Discrete(2),
-            }
-        )
+    def compare(
+        self, step: Step, params: FiniteParams, uses_rewards: bool
+    ) -> tuple[Outcomes, jax.Array]:
+        """The outcomes from each Z_t, and which show the step's observation, ending and reward."""
+        every_hidden = jnp.arange(self.num_hidden, dtype=jnp.int32)
+        listed = jax.vmap(lambda z: self.dynamics(step.obs, z, step.action, params))(every_hidden)
+        fits = (listed.obs == step.next_obs) & (listed.terminated == step.terminated)
+        return listed, fits & same_reward(listed.reward, step.reward) if uses_rewards else fits

@@ -105,7 +105,7 @@ class Track:
             length=jnp.where(self.is_ready(lane), lane.position.state.time, 0),
             capacity=self._horizon,
             vectorized=self._vectorized,
-            final_belief=self._rollout(run).belief(lane.position),
+            final_belief=self._rollout(run).belief(lane.position.filtered),
         )
         state, metrics = self._agent_at(**run.settings).learn(run.state, trajectory)
         tally = self._bins.record(run.tally, metrics)

@@ -7,8 +7,9 @@ import jax.numpy as jnp
 import numpy as np
 
 from hindsight_jax.errors import InputError
-from hindsight_jax.finite import FiniteEnv, Outcomes
+from hindsight_jax.finite import FiniteEnv
 from hindsight_jax.hindsight import ExactHindsight
+from hindsight_jax.step_outcomes import Outcomes
 from hindsight_jax.tabulating import tabulate
 from hindsight_jax.trajectory import Step, Trajectory
 

@@ -34,6 +34,8 @@ def mergeable_groups(agents: Sequence[Reinforce]) -> tuple[tuple[int, ...], ...]
 def _same_world(first: Reinforce, second: Reinforce) -> bool:
     if first.env != second.env or first.hindsight is not None or second.hindsight is not None:
         return False
+    if first.policy.has_memory or second.policy.has_memory:
+        return False
     (ours, theirs), structures = zip(
         jax.tree.flatten(first.env_params), jax.tree.flatten(second.env_params), strict=True
     )

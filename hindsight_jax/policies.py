@@ -6,7 +6,8 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from hindsight_jax.finite import FiniteEnv
+from hindsight_jax.errors import InputError, find_part
+from hindsight_jax.pomdp import POMDP
 from hindsight_jax.short_axes import total
 
 
@@ -15,7 +16,7 @@ class Policy:
 
     uses_belief: bool = False
 
-    def init(self, env: FiniteEnv) -> Any:
+    def init(self, env: POMDP) -> Any:
         """The first θ: an array or a tree of them, with observations on the leading axis."""
         raise NotImplementedError
 
@@ -23,12 +24,30 @@ class Policy:
         """[A] logits from θ[O_t]. The belief is None unless `uses_belief`."""
         raise NotImplementedError
 
+    def start_memory(self, obs: jax.Array) -> Any:
+        """The memory after O_0: an array or a tree of them.
+
+        A policy that has one is given it in `logits`, in place of the belief.
+        """
+        return None
+
+    def remember(self, memory: Any, action: jax.Array, reward: Any, next_obs: jax.Array) -> Any:
+        """The next memory. The reward is None where the environment does not show it."""
+        return memory
+
+    @property
+    def has_memory(self) -> bool:
+        return type(self).start_memory is not Policy.start_memory
+
+    def logits_given(self, row: Any, belief: Any, memory: Any) -> jax.Array:
+        return self.logits(row, memory if self.has_memory else belief)
+
 
 @dataclass(frozen=True)
 class ReactivePolicy(Policy):
     """A softmax over θ[o]."""
 
-    def init(self, env: FiniteEnv) -> jax.Array:
+    def init(self, env: POMDP) -> jax.Array:
         return jnp.zeros((env.num_observations, env.num_actions))
 
     def logits(self, row: jax.Array, belief: jax.Array) -> jax.Array:
@@ -41,7 +60,7 @@ class BeliefPolicy(Policy):
 
     uses_belief = True
 
-    def init(self, env: FiniteEnv) -> jax.Array:
+    def init(self, env: POMDP) -> jax.Array:
         return jnp.zeros((env.num_observations, env.num_hidden, env.num_actions))
 
     def logits(self, row: jax.Array, belief: jax.Array) -> jax.Array:
@@ -49,3 +68,10 @@ class BeliefPolicy(Policy):
 
 
 POLICIES: dict[str, Policy] = {"reactive": ReactivePolicy(), "belief": BeliefPolicy()}
+
+
+def find_policy(choice: str | Policy) -> Policy:
+    policy: Policy = find_part("policy", choice, POLICIES, Policy)
+    if policy.uses_belief and policy.has_memory:
+        raise InputError(f"{type(policy).__name__} may use the belief or a memory, but not both")
+    return policy

@@ -1,16 +1,17 @@
 """Playing an episode: the policy, the simulator and the belief, a step at a time."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+from flax import struct
 from jax import lax
 
-from hindsight_jax.draws import pick, uniform_pairs
+from hindsight_jax.draws import keys_at, pick, uniform_pairs
 from hindsight_jax.filtering import Filter
-from hindsight_jax.finite import FiniteEnv, FiniteParams, FiniteState
 from hindsight_jax.policies import Policy
+from hindsight_jax.pomdp import POMDP, FiniteParams, FiniteState
 from hindsight_jax.rows import get_row
 from hindsight_jax.short_axes import largest, total
 from hindsight_jax.trajectory import Step, Trajectory
@@ -21,57 +22,75 @@ class Position(NamedTuple):
 
     state: FiniteState
     filtered: Any  # the carry of the filter, if there is one
+    memory: Any  # the policy's, if it has one
     discounting: jax.Array  # γ^t
 
 
-@dataclass(frozen=True)
-class Rollout:
+class Rollout(struct.PyTreeNode):
     """Everything that decides one episode."""
 
-    env: FiniteEnv
+    env: POMDP = struct.field(pytree_node=False)
     env_params: FiniteParams
-    policy: Policy
+    policy: Policy = struct.field(pytree_node=False)
     policy_params: Any
     filter: Filter | None  # None if nobody reads the belief
-    records_belief: bool  # at every step, not only after the last
-    records_carry: bool  # of the filter, likewise
+    records_belief: bool = struct.field(pytree_node=False)  # at every step, not only the last
+    records_carry: bool = struct.field(pytree_node=False)  # of the filter, likewise
     stream: jax.Array
     episode: jax.Array
 
     def start(self) -> Position:
-        uniform, _ = uniform_pairs(self.stream, self.episode, -1)
-        state = self.env.draw_start(uniform, self.env_params)
-        filtered = None if self.filter is None else self.filter.start(state.obs)
-        return Position(state, filtered, jnp.ones((), float))
+        _, chance = self._chances(-1)
+        state = self.env.draw_start(chance, self.env_params)
+        return Position(state, *self.first_knowledge(state.obs, state.reading), jnp.ones((), float))
+
+    def first_knowledge(self, obs: jax.Array, reading: Any = None) -> tuple[Any, Any]:
+        """The filter's carry and the policy's memory, after O_0."""
+        filtered = None if self.filter is None else self.filter.start(obs, reading)
+        return filtered, self.policy.start_memory(obs if reading is None else reading)
+
+    def next_knowledge(self, filtered: Any, memory: Any, step: Step) -> tuple[Any, Any]:
+        reward = step.reward if self.env.rewards_are_seen else None
+        seen = step.next_obs if step.next_reading is None else step.next_reading
+        return (
+            None if self.filter is None else self.filter.update(filtered, step),
+            self.policy.remember(memory, step.action, reward, seen),
+        )
 
     def is_over(self, position: Position) -> jax.Array:
         state = position.state
         return state.terminated | (state.time >= self.env_params.max_steps_in_episode)
 
-    def belief(self, position: Position) -> Any:
-        return None if self.filter is None else self.filter.belief(position.filtered)
+    def belief(self, filtered: Any) -> Any:
+        return None if self.filter is None else self.filter.belief(filtered)
 
     def play(self) -> Trajectory:
         """The whole episode, padded to the horizon."""
         end, steps = self.play_steps(self.start(), self.env_params.max_steps_in_episode)
-        return replace(Trajectory.of(steps, end.state.time), final_belief=self.belief(end))
+        return replace(Trajectory.of(steps, end.state.time), final_belief=self.belief(end.filtered))
 
     def play_steps(self, start: Position, count: int, unroll: int = 1) -> tuple[Position, Step]:
         """The next `count` steps, and where they lead. Those after the end are padding."""
         times = start.state.time + jnp.arange(count, dtype=jnp.int32)
-        uniforms = uniform_pairs(self.stream, self.episode, times)
-        _, (positions, steps) = lax.scan(self._step, start, uniforms, unroll=unroll)
+        _, (positions, steps) = lax.scan(self._step, start, self._chances(times), unroll=unroll)
         # Finding the end once is cheaper than asking for it at every step.
         ends = jnp.where(jax.vmap(self.is_over)(positions), jnp.arange(count), count - 1)
         return get_row(positions, ends.min()), steps
 
-    def _step(self, position: Position, uniforms: Any) -> tuple[Position, Any]:
-        state, filtered, discounting = position
-        belief = self.belief(position)
-        logits = self.policy.logits(get_row(self.policy_params, state.obs), belief)
+    def _chances(self, time: Any) -> tuple[jax.Array, jax.Array]:
+        """For the action and for the environment."""
+        for_action, for_env = uniform_pairs(self.stream, self.episode, time)
+        if self.env.draws_from_keys:
+            return for_action, keys_at(self.stream, self.episode, time)
+        return for_action, for_env
+
+    def _step(self, position: Position, chances: Any) -> tuple[Position, Any]:
+        state, filtered, memory, discounting = position
+        belief = self.belief(filtered)
+        logits = self.policy.logits_given(get_row(self.policy_params, state.obs), belief, memory)
         weights = jnp.exp(logits - largest(logits))
-        action = pick(weights, uniforms[0])
-        reached, reward = self.env.draw_step(uniforms[1], state, action, self.env_params)
+        action = pick(weights, chances[0])
+        reached, reward = self.env.draw_step(chances[1], state, action, self.env_params)
         step = Step(
             obs=state.obs,
             action=action,
@@ -83,8 +102,10 @@ class Rollout:
             filtered=filtered if self.records_carry else None,
             action_probs=weights / total(weights),
             discounting=discounting,
+            memory=memory,
+            reading=state.reading,
+            next_reading=reached.reading,
         )
-        if self.filter is not None:
-            filtered = self.filter.update(filtered, step)
-        moved = Position(reached, filtered, discounting * self.env_params.discount)
+        known = self.next_knowledge(filtered, memory, step)
+        moved = Position(reached, *known, discounting * self.env_params.discount)
         return moved, (moved, step)

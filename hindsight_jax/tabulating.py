@@ -1,20 +1,25 @@
-"""A model's outcomes as NumPy tables, and the check that they make sense."""
+"""From a model's `dynamics` to a checked table of its outcomes."""
+
+from __future__ import annotations
 
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from hindsight_jax.errors import InputError, check_comparable, is_traced
-from hindsight_jax.finite import FiniteEnv, FiniteParams, Outcomes
+from hindsight_jax.errors import InputError
+from hindsight_jax.step_outcomes import Outcomes
+from hindsight_jax.pomdp import FiniteParams
+from hindsight_jax.ragged import bounds_of
+from hindsight_jax.table import Table, sums_to_one
 
-MOST_OUTCOMES_CHECKED = 2**24
-_SUM_TOLERANCE = 1e-5
+if TYPE_CHECKING:
+    from hindsight_jax.finite import FiniteEnv
 
 
-def tabulate(env: FiniteEnv, params: FiniteParams) -> tuple[Any, Any]:
+def tabulate(env: FiniteEnv, params: FiniteParams) -> tuple[Outcomes, Outcomes]:
     """`Outcomes` of NumPy arrays: the starts [K], and every step [obs, hidden, action, K]."""
     # Also when the caller is being traced, as long as the parameters are not.
     with jax.core.eval_context():
@@ -33,16 +38,28 @@ def _tabulate(env: FiniteEnv, params: FiniteParams) -> tuple[Outcomes, Outcomes]
     return env.checked_start(params), jax.vmap(jax.vmap(jax.vmap(outcomes_of)))(*cases)
 
 
-def check_model(env: FiniteEnv, params: FiniteParams) -> None:
-    """Refuse outcomes that compiled code would silently clamp or renormalise.
+def reachable_table(env: FiniteEnv, params: FiniteParams) -> Table:
+    """Raises an `InputError` that names the first faulty state and action."""
+    starts, steps = tabulate(env, params)
+    listed = (steps.prob > 0) & _check_reachable(env, starts, steps)[..., None, None]
+    counts = listed.sum(axis=-1)
+    return Table(
+        starts=_normalised(starts, starts.prob > 0),
+        row_of=np.arange(counts.size).reshape(counts.shape),
+        pay=np.broadcast_to(np.nan, counts.shape),
+        bounds=bounds_of(counts.ravel()),
+        outcomes=_normalised(steps, listed),
+    )
 
-    Only states that can be reached count. Traced and very large models cannot be checked.
-    """
-    check_comparable(env)
-    cases = env.num_observations * env.num_hidden * env.num_actions
-    if is_traced(params) or cases * env.outcome_shapes(params).prob.size > MOST_OUTCOMES_CHECKED:
-        return
-    arrivals, table = tabulate(env, params)
+
+def _normalised(listed: Outcomes, kept: np.ndarray) -> Outcomes:
+    sums = np.broadcast_to(listed.prob.sum(axis=-1, keepdims=True, where=kept), kept.shape)
+    chosen = listed.take(kept)
+    return chosen._replace(prob=chosen.prob / sums[kept])
+
+
+def _check_reachable(env: FiniteEnv, arrivals: Outcomes, steps: Outcomes) -> np.ndarray:
+    """[obs, hidden] which states can be reached."""
     if fault := _first_fault(env, arrivals):
         raise InputError(f"{env.name}.start {fault[1]}")
     seen = np.zeros((env.num_observations, env.num_hidden), bool)
@@ -51,13 +68,14 @@ def check_model(env: FiniteEnv, params: FiniteParams) -> None:
         states = np.stack([arrivals.obs[goes_on], arrivals.hidden[goes_on]])
         obs, hidden = np.unique(states[:, ~seen[tuple(states)]], axis=1)
         seen[obs, hidden] = True
-        arrivals = Outcomes(*(field[obs, hidden] for field in table))
+        arrivals = steps.take((obs, hidden))
         if fault := _first_fault(env, arrivals):
             (state, action), reason = fault
             raise InputError(
                 f"{env.name}.dynamics, at observation {obs[state]}, hidden value {hidden[state]} "
                 f"and action {action}, {reason}"
             )
+    return seen
 
 
 def _first_fault(env: FiniteEnv, listed: Outcomes) -> tuple[np.ndarray, str] | None:
@@ -65,7 +83,7 @@ def _first_fault(env: FiniteEnv, listed: Outcomes) -> tuple[np.ndarray, str] | N
     sums = prob.sum(axis=-1, keepdims=True, dtype=float)
     faults = {
         "gives a negative probability": prob < 0,
-        "gives probabilities that do not sum to 1": ~(abs(sums - 1) <= _SUM_TOLERANCE),
+        "gives probabilities that do not sum to 1": ~sums_to_one(sums),
         f"gives an observation outside 0 to {env.num_observations - 1}": (prob > 0)
         & ((obs < 0) | (obs >= env.num_observations)),
         f"gives a hidden value outside 0 to {env.num_hidden - 1}": (prob > 0)

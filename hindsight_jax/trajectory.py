@@ -33,6 +33,9 @@ class Step(NamedTuple):
     filtered: Any = None  # [Z] the filter's carry for Z_t, which smoothing reads
     action_probs: Any = None  # [A]
     discounting: Any = None  # γ^t
+    memory: Any = None  # the policy's, before A_t
+    reading: Any = None  # a continuous O_t, of which `obs` is then the index
+    next_reading: Any = None
     # The rest is added after the episode.
     time: Any = None  # t
     return_: Any = None  # G_t

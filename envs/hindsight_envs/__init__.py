@@ -7,13 +7,14 @@ import gymnax
 from hindsight_envs.fork import Fork
 from hindsight_envs.fork_preordained import ForkPreordained
 from hindsight_envs.four_gridworld import FourGridworld
+from hindsight_envs.good_bad import GoodBad
 from hindsight_envs.heaven_hell import HeavenHell
 from hindsight_envs.traffic import Traffic
 from hindsight_envs.traffic_mdp import TrafficMDP
 
-__all__ = ["Fork", "ForkPreordained", "FourGridworld", "HeavenHell", "Traffic", "TrafficMDP"]
+__all__ = ["Fork", "ForkPreordained", "FourGridworld", "GoodBad", "HeavenHell", "Traffic", "TrafficMDP"]
 
-FIXED_SIZE = (Traffic, TrafficMDP, Fork, ForkPreordained, FourGridworld)
+FIXED_SIZE = (Traffic, TrafficMDP, Fork, ForkPreordained, FourGridworld, GoodBad)
 # gymnax needs every name in advance. Past this size, the priest cannot be visited within 100 steps.
 LARGEST_REGISTERED_HEAVEN_HELL = 24
 

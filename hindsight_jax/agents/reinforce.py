@@ -10,19 +10,15 @@ from flax import struct
 from jax.typing import ArrayLike
 
 from hindsight_jax.baselines import BASELINES, Baseline, Task, Update
-from hindsight_jax.errors import InputError, check_comparable, check_count, check_name, check_range
+from hindsight_jax.errors import InputError, check_range, find_part
 from hindsight_jax.filtering import Filter, exact_filter
-from hindsight_jax.finite import FiniteEnv, FiniteParams
 from hindsight_jax.hindsight import ExactHindsight, Hindsight, smooth
 from hindsight_jax.logs import Metrics
-from hindsight_jax.policies import POLICIES, Policy
+from hindsight_jax.policies import Policy, find_policy
+from hindsight_jax.pomdp import POMDP, FiniteParams
 from hindsight_jax.rollout import Rollout
 from hindsight_jax.rows import get_row
-from hindsight_jax.tabulating import check_model
 from hindsight_jax.trajectory import Row, Step, Trajectory
-
-MAX_HORIZON = 100_000
-MAX_SIZE = 2**24  # Steps are stored as floats, which count exactly this far.
 
 Optimizer = Callable[[Any], optax.GradientTransformation]
 
@@ -42,7 +38,7 @@ class State(NamedTuple):
 class Reinforce(struct.PyTreeNode):
     """The agent, as a pytree whose leaves are its numeric settings. Build it with `reinforce`."""
 
-    env: FiniteEnv = struct.field(pytree_node=False)
+    env: POMDP = struct.field(pytree_node=False)
     policy: Policy = struct.field(pytree_node=False)
     baseline: Baseline = struct.field(pytree_node=False)
     optimizer: Optimizer = struct.field(pytree_node=False)
@@ -143,7 +139,8 @@ class Reinforce(struct.PyTreeNode):
         # ψ in the logits is known from the rollout, so only the logits need differentiating.
         score = (jnp.arange(self.env.num_actions) == step.action) - step.action_probs
         _, pull_back = jax.vjp(
-            lambda row: self.policy.logits(row, step.belief), get_row(params.policy, step.obs)
+            lambda row: self.policy.logits_given(row, step.belief, step.memory),
+            get_row(params.policy, step.obs),
         )
         (gradient,) = pull_back(step.discounting * advantage * score)
         rows = jax.tree.map(lambda row: Row(step.obs, row, self.env.num_observations), gradient)
@@ -151,7 +148,7 @@ class Reinforce(struct.PyTreeNode):
 
 
 def reinforce(
-    env: FiniteEnv,
+    env: POMDP,
     policy: str | Policy = "belief",
     baseline: str | Baseline = "posterior",
     *,
@@ -159,7 +156,7 @@ def reinforce(
     step_size: ArrayLike = 0.03,
     baseline_step_size: ArrayLike = 0.02,
     env_params: FiniteParams | None = None,
-    hindsight: FiniteEnv | Hindsight | None = None,
+    hindsight: POMDP | Hindsight | None = None,
 ) -> Reinforce:
     """A tabular REINFORCE agent.
 
@@ -174,31 +171,29 @@ def reinforce(
         hindsight: The model that hindsight uses, if not `env`. The gradient is unbiased if the
             two give every history the same probability (Theorem 4 of Nota et al.).
     """
-    if not isinstance(env, FiniteEnv):
-        raise InputError(f"reinforce needs a FiniteEnv, not a {type(env).__name__}")
+    if not isinstance(env, POMDP):
+        raise InputError(
+            f"reinforce needs a FiniteEnv or a SimulatedEnv, not a {type(env).__name__}"
+        )
     if isinstance(optimizer, optax.GradientTransformation):
         raise InputError(
             "optimizer must be a function of the step size, so that step sizes can be swept: "
             "write optimizer=optax.adam, step_size=0.01 for optax.adam(0.01)"
         )
     env_params = env.default_params if env_params is None else env_params
-    check_count("the horizon", env_params.max_steps_in_episode, MAX_HORIZON)
-    for size in ("num_observations", "num_hidden", "num_actions"):
-        check_count(size, getattr(env, size), MAX_SIZE)
-    check_range("discount", env_params.discount, most=1)
-    check_model(env, env_params)
-    if isinstance(hindsight, FiniteEnv):
+    env.check(env_params)
+    if isinstance(hindsight, POMDP):
         hindsight = ExactHindsight(hindsight)
     if isinstance(hindsight, ExactHindsight):
-        check_model(hindsight.model, hindsight.model_params)
+        hindsight.model.check(hindsight.model_params)
     if hindsight is not None:
         if not hasattr(hindsight, "infer"):
             raise InputError(f"hindsight must be a FiniteEnv or a Hindsight, not {hindsight!r}")
-        _check_same_interface(env, hindsight.model)
+        env.check_same_interface(hindsight.model)
     return Reinforce(
         env=env,
-        policy=_named("policy", policy, POLICIES, Policy),
-        baseline=_named("baseline", baseline, BASELINES, Baseline),
+        policy=find_policy(policy),
+        baseline=find_part("baseline", baseline, BASELINES, Baseline),
         optimizer=optimizer,
         env_params=env_params,
         hindsight=hindsight,
@@ -218,22 +213,3 @@ def _step_size(name: str, value: ArrayLike) -> jax.Array:
 def _squared_norm(table: jax.Array) -> jax.Array:
     # Column sums vectorise. The barrier stops XLA from merging the two sums into one scalar chain.
     return jnp.sum(jax.lax.optimization_barrier(jnp.sum(table**2, axis=0)))
-
-
-def _named(kind: str, choice: Any, known: dict[str, Any], base: type) -> Any:
-    if isinstance(choice, str):
-        check_name(kind, choice, known)
-        return known[choice]
-    if not isinstance(choice, base):
-        raise InputError(f"{kind} must be a name or a {base.__name__} instance, not {choice!r}")
-    check_comparable(choice)
-    return choice
-
-
-def _check_same_interface(env: FiniteEnv, model: FiniteEnv) -> None:
-    if (env.num_observations, env.num_actions) != (model.num_observations, model.num_actions):
-        raise InputError(
-            f"{model.name} cannot be the hindsight model of {env.name}: it has "
-            f"{model.num_observations} observations and {model.num_actions} actions, "
-            f"against {env.num_observations} and {env.num_actions}"
-        )

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 
-from hindsight_jax.finite import FiniteEnv
+from hindsight_jax.pomdp import POMDP
 from hindsight_jax.rows import get_row
 from hindsight_jax.trajectory import Row, Step, Trajectory
 
@@ -18,7 +18,7 @@ Schedule = Callable[[jax.Array], ArrayLike]
 class Task(NamedTuple):
     """What a baseline's tables are sized by."""
 
-    model: FiniteEnv  # the hindsight model if the baseline uses hindsight, else the simulator
+    model: POMDP  # the hindsight model if the baseline uses hindsight, else the simulator
     horizon: int
 
 
@@ -92,10 +92,10 @@ class TableBaseline(Baseline):
     schedule: Schedule = constant  # multiplies the step size, by the number of episodes so far
     by_time: bool = False  # keep separate values for each t, as a time limit strictly requires
 
-    def shape(self, model: FiniteEnv) -> tuple[int, int]:
+    def shape(self, model: POMDP) -> tuple[int, int]:
         raise NotImplementedError
 
-    def lookup(self, model: FiniteEnv, step: Step) -> Lookup:
+    def lookup(self, model: POMDP, step: Step) -> Lookup:
         raise NotImplementedError
 
     def error(self, table: jax.Array, lookup: Lookup, step: Step) -> jax.Array:

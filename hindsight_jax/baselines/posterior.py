@@ -1,7 +1,7 @@
 import jax
 
 from hindsight_jax.baselines.base import Lookup, TableBaseline
-from hindsight_jax.finite import FiniteEnv
+from hindsight_jax.pomdp import POMDP
 from hindsight_jax.rows import get_row
 from hindsight_jax.trajectory import Step
 
@@ -15,10 +15,10 @@ class PosteriorBaseline(TableBaseline):
 
     uses_hindsight = True
 
-    def shape(self, model: FiniteEnv) -> tuple[int, int]:
+    def shape(self, model: POMDP) -> tuple[int, int]:
         return model.num_observations, model.num_hidden
 
-    def lookup(self, model: FiniteEnv, step: Step) -> Lookup:
+    def lookup(self, model: POMDP, step: Step) -> Lookup:
         return Lookup(step.obs, step.posterior)
 
     def error(self, table: jax.Array, lookup: Lookup, step: Step) -> jax.Array:

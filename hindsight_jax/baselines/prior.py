@@ -1,5 +1,5 @@
 from hindsight_jax.baselines.base import Lookup, TableBaseline
-from hindsight_jax.finite import FiniteEnv
+from hindsight_jax.pomdp import POMDP
 from hindsight_jax.trajectory import Step
 
 
@@ -8,8 +8,8 @@ class PriorBaseline(TableBaseline):
 
     uses_belief = True
 
-    def shape(self, model: FiniteEnv) -> tuple[int, int]:
+    def shape(self, model: POMDP) -> tuple[int, int]:
         return model.num_observations, model.num_hidden
 
-    def lookup(self, model: FiniteEnv, step: Step) -> Lookup:
+    def lookup(self, model: POMDP, step: Step) -> Lookup:
         return Lookup(step.obs, step.belief)

@@ -1,0 +1,73 @@
+"""What one observed step says about Z_t and Z_{t+1}, as a pair of maps on log weights."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+# Rewards computed in two places may be rounded differently. This allows a few float32 roundings.
+REWARD_TOLERANCE = 2.0**-21
+# Up to this many (term, group) pairs, a mask is faster than a scatter.
+_FEW_PAIRS = 2048
+
+
+class Branches(NamedTuple):
+    """K ways on from each hidden value. One that does not fit the step has a log prob of −∞."""
+
+    log_probs: jax.Array  # [Z, K]
+    next_hidden: Any  # [Z, K], or None if the hidden part is fixed
+
+    def forward(self, log_alpha: jax.Array) -> jax.Array:
+        joint = log_alpha[:, None] + self.log_probs
+        if self.next_hidden is None:
+            return log_sum(joint)
+        return log_sum_by(self.next_hidden, joint, len(log_alpha))
+
+    def backward(self, log_beta: jax.Array) -> jax.Array:
+        later = log_beta[:, None] if self.next_hidden is None else log_beta[self.next_hidden]
+        return log_sum(self.log_probs + later)
+
+
+class SharedBranches(NamedTuple):
+    """M ways on in all. Hidden values with the same ways on share those of one, their leader."""
+
+    fits: jax.Array  # [Z] whether the step could have come from this hidden value at all
+    leaders: Any  # [Z], or None if each is its own
+    source: jax.Array  # [M] a leader
+    log_probs: jax.Array  # [M]
+    next_hidden: jax.Array  # [M]
+
+    def forward(self, log_alpha: jax.Array) -> jax.Array:
+        size, led = len(log_alpha), jnp.where(self.fits, log_alpha, -jnp.inf)
+        if self.leaders is not None:
+            led = log_sum_by(self.leaders, led, size)
+        return log_sum_by(self.next_hidden, led[self.source] + self.log_probs, size)
+
+    def backward(self, log_beta: jax.Array) -> jax.Array:
+        led = log_sum_by(self.source, self.log_probs + log_beta[self.next_hidden], len(log_beta))
+        return jnp.where(self.fits, led if self.leaders is None else led[self.leaders], -jnp.inf)
+
+
+Evidence = Branches | SharedBranches
+
+
+def same_reward(listed: jax.Array, received: jax.Array) -> jax.Array:
+    return abs(listed - received) <= REWARD_TOLERANCE * abs(received)
+
+
+def log_sum(log_terms: jax.Array) -> jax.Array:
+    """log Σ exp over the last axis."""
+    return log_terms[..., 0] if log_terms.shape[-1] == 1 else jax.nn.logsumexp(log_terms, axis=-1)
+
+
+def log_sum_by(groups: Any, log_terms: jax.Array, size: int) -> jax.Array:
+    """[size] log Σ exp over the terms of each group."""
+    log_terms, groups = log_terms.ravel(), groups.ravel()
+    if groups.size * size <= _FEW_PAIRS:
+        return log_sum(jnp.where(groups == jnp.arange(size)[:, None], log_terms, -jnp.inf))
+    peak = finite(jax.ops.segment_max(log_terms, groups, size))
+    return peak + jnp.log(jax.ops.segment_sum(jnp.exp(log_terms - peak[groups]), groups, size))
+
+
+def finite(peak: jax.Array) -> jax.Array:
+    return jnp.maximum(peak, jnp.finfo(peak.dtype).min)
