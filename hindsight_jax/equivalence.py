@@ -77,7 +77,10 @@ def find_difference(
         raise InputError(
             f"{first.name} has {first.num_actions} actions, and {second.name} {second.num_actions}"
         )
-    settings = first.params_with(horizon, None, params[0]), second.params_with(horizon, None, params[1])
+    settings = (
+        first.params_with(horizon, None, params[0]),
+        second.params_with(horizon, None, params[1]),
+    )
     first.check(settings[0])
     second.check(settings[1])
     search = _Search(first.table(settings[0]), second.table(settings[1]))
@@ -114,7 +117,9 @@ class _Search:
             gaps = abs(probs[:, 0] - probs[:, 1]) - SUM_TOLERANCE * probs.max(axis=1)
             if gaps[worst := gaps.argmax()] > _NEVER:
                 last = first[worst]
-                return _longer(history, action[last], listed.take(last)), tuple(probs[worst].tolist())
+                return _longer(history, action[last], listed.take(last)), tuple(
+                    probs[worst].tolist()
+                )
             if len(history) < horizon:
                 on = ~listed.terminated & (probs.min(axis=1) > 0)[event]
                 weights = listed.prob[on] / probs[event[on], model[on]]
@@ -127,7 +132,9 @@ class _Search:
         return (2 * listed.obs.astype(np.int64) + model) * self._size + listed.hidden
 
     def _states_showing(self, obs: int) -> np.ndarray:
-        return self._states[slice(*np.searchsorted(self._states, 2 * self._size * (obs + np.arange(2))))]
+        return self._states[
+            slice(*np.searchsorted(self._states, 2 * self._size * (obs + np.arange(2))))
+        ]
 
     def _follow(self, history: History, pair: Any) -> tuple[np.ndarray, np.ndarray, Outcomes]:
         """What can come next: in which model, after which action, and how likely."""
@@ -147,7 +154,9 @@ class _Search:
         """The events whose pairs of beliefs lie outside the span of all so far, with those pairs."""
         shown = states // (2 * self._size)
         order = np.argsort(shown, kind="stable")
-        for part in np.split(order, np.flatnonzero(np.diff(shown[order])) + 1) if len(order) else ():
+        for part in (
+            np.split(order, np.flatnonzero(np.diff(shown[order])) + 1) if len(order) else ()
+        ):
             obs = int(shown[part[0]])
             axis, basis = self._states_showing(obs), self._bases[obs]
             numbers, row = np.unique(events[part], return_inverse=True)

@@ -5,6 +5,8 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
+from hindsight_jax.short_axes import largest, total
+
 # Rewards computed in two places may be rounded differently. This allows a few float32 roundings.
 REWARD_TOLERANCE = 2.0**-21
 # Up to this many (term, group) pairs, a mask is faster than a scatter.
@@ -64,7 +66,10 @@ def log_sum_by(groups: Any, log_terms: jax.Array, size: int) -> jax.Array:
     """[size] log Σ exp over the terms of each group."""
     log_terms, groups = log_terms.ravel(), groups.ravel()
     if groups.size * size <= _FEW_PAIRS:
-        return log_sum(jnp.where(groups == jnp.arange(size)[:, None], log_terms, -jnp.inf))
+        member = groups[:, None] == jnp.arange(size)
+        peak = finite(largest(jnp.where(member, log_terms[:, None], -jnp.inf)))
+        scaled = jnp.exp(log_terms - peak[groups])
+        return peak + jnp.log(total(jnp.where(member, scaled[:, None], 0)))
     peak = finite(jax.ops.segment_max(log_terms, groups, size))
     return peak + jnp.log(jax.ops.segment_sum(jnp.exp(log_terms - peak[groups]), groups, size))
 

@@ -9,6 +9,7 @@ import numpy as np
 from hindsight_jax.errors import InputError
 from hindsight_jax.finite import FiniteEnv
 from hindsight_jax.hindsight import ExactHindsight
+from hindsight_jax.pomdp import FiniteParams
 from hindsight_jax.step_outcomes import Outcomes
 from hindsight_jax.tabulating import tabulate
 from hindsight_jax.trajectory import Step, Trajectory
@@ -17,7 +18,7 @@ MAX_EPISODES = 1_000_000
 
 
 class Listing(NamedTuple):
-    """N episodes of the uniform policy. Those that differ only in the hidden part count apart."""
+    """N episodes of a reactive policy. Those that differ only in the hidden part count apart."""
 
     prob: np.ndarray  # [N]
     running: np.ndarray  # [N, T] whether the episode has a step t
@@ -39,6 +40,9 @@ class Listing(NamedTuple):
             self.running[:, : time + 1],
         )
 
+    def whole_history(self) -> tuple[Any, ...]:
+        return (*self.history(self.running.shape[1]), self.steps.terminated)
+
     def prior_values(self) -> np.ndarray:
         """[N, T] v(H_t) = E[G_t | H_t]."""
         returns = enumerate(self.steps.return_.T)
@@ -52,14 +56,19 @@ class Listing(NamedTuple):
 
     def posterior_values(self) -> np.ndarray:
         """[N, T] u_t(H) = E[v_t(S_t) | H]."""
-        whole = (*self.history(self.running.shape[1]), self.steps.terminated)
+        whole = self.whole_history()
         return np.column_stack([self.conditional_mean(v, *whole) for v in self.state_values().T])
 
 
-def list_episodes(env: FiniteEnv) -> Listing:
+def list_episodes(
+    env: FiniteEnv, horizon: int | None = None, action_probs: np.ndarray | None = None
+) -> Listing:
+    """`action_probs` is [O, A], and uniform by default."""
+    params = env.params_with(horizon, None)
+    if action_probs is None:
+        action_probs = np.full((env.num_observations, env.num_actions), 1 / env.num_actions)
     with jax.enable_x64(True):
-        params = env.default_params
-        prob, steps = _grow(env)
+        prob, steps = _grow(env, params, action_probs)
         running = np.cumsum(steps.terminated, axis=1) - steps.terminated == 0
 
         def look_back(steps: Step, length: jax.Array) -> Step:
@@ -72,16 +81,17 @@ def list_episodes(env: FiniteEnv) -> Listing:
     return Listing(prob, running, steps)
 
 
-def _grow(env: FiniteEnv) -> tuple[np.ndarray, Step]:
+def _grow(
+    env: FiniteEnv, params: FiniteParams, action_probs: np.ndarray
+) -> tuple[np.ndarray, Step]:
     """Extend all episodes by every action and outcome, a step at a time. Padding is zero."""
-    params = env.default_params
     start, table = tabulate(env, params)
     table = table._replace(prob=_merge_repeats(table))
     prob, obs, hidden = (field[start.prob > 0] for field in (start.prob, start.obs, start.hidden))
     over = np.zeros(len(prob), bool)
     history: list[Step] = []
     while len(history) < params.max_steps_in_episode and not over.all():
-        branches = table.prob[obs, hidden] / env.num_actions
+        branches = table.prob[obs, hidden] * action_probs[obs, :, None]
         branches[over] = 0
         branches[over, 0, 0] = 1
         chosen: Any = np.nonzero(branches)

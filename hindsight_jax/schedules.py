@@ -12,6 +12,8 @@ from hindsight_jax.logs import Bins
 from hindsight_jax.rows import Tree, get_row, select, set_row
 
 _CPU_LANES = 32  # as many as the bits of an int32
+# Lanes hold copies of their runs, and large runs fill the vector units by themselves.
+_CPU_LANE_BYTES = 2**23
 
 # An accelerator stalls while the host reads a loop's condition, so it is read seldom.
 _TICKS_PER_CHECK = 32
@@ -26,7 +28,7 @@ class _Playing(NamedTuple):
 class _Queue(NamedTuple):
     playing: _Playing
     seated: jax.Array  # [lanes] the index of the run in each; past the last run if it is empty
-    finished: Run
+    runs: Run  # as they will start, or as they finished
 
 
 def cpu(bins: Bins, agent_at: AgentAt, progress: Progress) -> Progress:
@@ -36,7 +38,8 @@ def cpu(bins: Bins, agent_at: AgentAt, progress: Progress) -> Progress:
     """
     runs, count = progress.runs, len(progress.binned)
     track = Track(agent_at, bins, runs, vectorized=False)
-    width = min(count, _CPU_LANES)
+    run_bytes = sum(leaf.nbytes for leaf in jax.tree.leaves(runs)) // count
+    width = max(1, min(count, _CPU_LANES, _CPU_LANE_BYTES // run_bytes))
 
     def tick(playing: _Playing, seated: jax.Array) -> _Playing:
         lanes, ring = track.tick(playing.lanes, playing.ring)
@@ -55,24 +58,24 @@ def cpu(bins: Bins, agent_at: AgentAt, progress: Progress) -> Progress:
 
     def finish_a_run(already_finished: jax.Array, queue: _Queue) -> _Queue:
         """Play until a run is finished, then give its lane to the next in the queue."""
-        playing, seated, finished = queue
+        playing, seated, runs = queue
 
         def leaving(playing: _Playing) -> jax.Array:
             return _as_bits(playing.lanes.run.is_finished & (seated < count))
 
         playing = lax.while_loop(lambda p: leaving(p) == 0, lambda p: tick(p, seated), playing)
         column, index = _highest_bit(leaving(playing)), already_finished + width
-        finished = set_row(finished, get_row(seated, column), to=_take(playing.lanes.run, column))
+        runs = set_row(runs, get_row(seated, column), to=_take(playing.lanes.run, column))
         run = _take(runs, index)
         run = run._replace(until=jnp.where(index < count, run.until, 0))
         lanes = set_row(playing.lanes, column, to=track.begin(run, playing.ring.next_row))
-        return _Queue(playing._replace(lanes=lanes), set_row(seated, column, to=index), finished)
+        return _Queue(playing._replace(lanes=lanes), set_row(seated, column, to=index), runs)
 
     first_runs = jax.tree.map(lambda leaf: leaf[:width], runs)
     playing = _Playing(*track.open(first_runs), progress.binned)
     queue = _Queue(playing, jnp.arange(width, dtype=jnp.int32), runs)
     queue = kernel.fori_loop(count, finish_a_run, queue)
-    return Progress(queue.finished, queue.playing.binned)
+    return Progress(queue.runs, queue.playing.binned)
 
 
 def _take(tree: Tree, index: jax.Array) -> Tree:

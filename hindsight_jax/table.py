@@ -6,8 +6,8 @@ import numpy as np
 from scipy import sparse
 
 from hindsight_jax.evidence import REWARD_TOLERANCE
-from hindsight_jax.step_outcomes import Outcomes
 from hindsight_jax.ragged import spread, total_length
+from hindsight_jax.step_outcomes import Outcomes
 
 MAX_OUTCOMES = 2**24
 SUM_TOLERANCE = 1e-5

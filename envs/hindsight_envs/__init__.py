@@ -12,7 +12,15 @@ from hindsight_envs.heaven_hell import HeavenHell
 from hindsight_envs.traffic import Traffic
 from hindsight_envs.traffic_mdp import TrafficMDP
 
-__all__ = ["Fork", "ForkPreordained", "FourGridworld", "GoodBad", "HeavenHell", "Traffic", "TrafficMDP"]
+__all__ = [
+    "Fork",
+    "ForkPreordained",
+    "FourGridworld",
+    "GoodBad",
+    "HeavenHell",
+    "Traffic",
+    "TrafficMDP",
+]
 
 FIXED_SIZE = (Traffic, TrafficMDP, Fork, ForkPreordained, FourGridworld, GoodBad)
 # gymnax needs every name in advance. Past this size, the priest cannot be visited within 100 steps.

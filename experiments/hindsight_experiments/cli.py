@@ -3,17 +3,18 @@
 import importlib
 import sys
 from collections.abc import Sequence
+from typing import get_args
 
 import tyro
 
-from hindsight_experiments.options import Envs, Reproduce, Sweep
+from hindsight_experiments.options import Options, Reproduce
 
 _INTERRUPTED = 130  # as shells report SIGINT
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    options: Envs | Sweep | Reproduce = tyro.extras.subcommand_cli_from_dict(
-        {"envs": Envs, "sweep": Sweep, "reproduce": Reproduce},
+    options: Options = tyro.extras.subcommand_cli_from_dict(
+        {command.__name__.lower(): command for command in get_args(Options)},
         prog="hindsight",
         description="Policy gradients with hindsight baselines, under partial observability.",
         args=arguments,
@@ -26,7 +27,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         sys.exit(_INTERRUPTED)
 
 
-def _run(options: Envs | Sweep | Reproduce) -> None:
+def _run(options: Options) -> None:
     # These imports take seconds, so they wait until the flags are known to be sound.
     from hindsight_experiments.terminal import show
     from hindsight_jax import InputError, use_all_cores

@@ -21,6 +21,13 @@ COLOURS = {
     "state": "#CC79A7",
     "posterior": "#0072B2",
     "two-timescale": "#D55E00",
+    "none": "#999999",
+    # A privileged baseline has the colour of its hindsight twin.
+    "observation-state": "#0072B2",
+    "history-state": "#D55E00",
+    "posterior-history": "#D55E00",
+    "fitted": "#000000",
+    "optimal": "#56B4E9",
 }
 
 _STYLE: Any = {
@@ -42,7 +49,7 @@ def figure_saved_as(stem: Path, height: float) -> Iterator[Figure]:
         figure = Figure(figsize=(PAGE_WIDTH, height), layout="compressed")
         yield figure
         for suffix in (".png", ".pdf"):
-            figure.savefig(stem.with_suffix(suffix), dpi=250)
+            figure.savefig(f"{stem}{suffix}", dpi=250)
 
 
 def plot_mean(axes: Axes, values: xr.DataArray, **line: Any) -> None:

@@ -1,9 +1,11 @@
 """From names on the command line to environments, agents, policies, baselines and optimisers."""
 
 import inspect
+import os
 import pkgutil
 import re
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,30 +13,62 @@ import gymnax
 import optax
 
 from hindsight_envs import FIXED_SIZE, FourGridworld, HeavenHell
-from hindsight_jax import FiniteEnv, InputError, reinforce
+from hindsight_jax import POMDP, FiniteEnv, InputError, read_pomdp, reinforce
 from hindsight_jax.errors import check_name
 
+_HEAVEN_HELL = r"HeavenHell-(\d{1,9})"
 
-def find_env(name: str, layouts: Path | None = None) -> FiniteEnv:
+
+def find_env(
+    name: str, layouts: Path | None = None, episodic: bool = False, discount: float | None = None
+) -> POMDP:
+    """`episodic` and `discount` are for a file."""
+    if layouts is not None and name != "FourGridworld":
+        raise InputError(f"--layouts is for FourGridworld, not for {name}")
+    if is_file(name):
+        return read_pomdp(name, episodic=episodic, discount=discount)
+    if episodic:
+        raise InputError(f"--episodic is for a .POMDP file, not for {name}")
     if layouts is not None:
-        if name != "FourGridworld":
-            raise InputError(f"--layouts is for FourGridworld, not for {name}")
         return _read_gridworld(layouts)
     if ":" in name:
         env = _call_factory(name)
-    elif size := re.fullmatch(r"HeavenHell-(\d{1,9})", name):
+    elif size := re.fullmatch(_HEAVEN_HELL, name):
         env = HeavenHell(int(size[1]))
     else:
         if name not in gymnax.registered_envs:
             check_name("environment", name, [*(env.__name__ for env in FIXED_SIZE), "HeavenHell-N"])
             raise InputError("write a size for the N of HeavenHell-N, as in HeavenHell-3")
         env, _ = gymnax.make(name)
-    if not isinstance(env, FiniteEnv):
+    if not isinstance(env, POMDP):
         raise InputError(
-            f"{name} is not a FiniteEnv. Tabular agents and exact hindsight need the outcomes of "
-            "each step; `hindsight envs` lists the environments that have them"
+            f"{name} is not a FiniteEnv or a SimulatedEnv. Tabular agents and hindsight need a "
+            "finite hidden part; `hindsight envs` lists the environments that have one"
         )
     return env
+
+
+def find_envs(
+    names: Sequence[str], layouts: Path | None, episodic: bool, discount: float | None
+) -> list[POMDP]:
+    """`layouts` is for the first, and `episodic` for every file."""
+    has_file = any(map(is_file, names))
+    return [
+        find_env(name, None if place else layouts, episodic and is_file(name) == has_file, discount)
+        for place, name in enumerate(names)
+    ]
+
+
+def listable(env: POMDP, purpose: str) -> FiniteEnv:
+    if not isinstance(env, FiniteEnv):
+        raise InputError(f"{purpose} needs a model that lists its outcomes, unlike {env.name}")
+    return env
+
+
+def is_file(name: str) -> bool:
+    if name in gymnax.registered_envs or re.fullmatch(_HEAVEN_HELL, name):
+        return False
+    return name.lower().endswith(".pomdp") or os.sep in name or os.path.isfile(name)
 
 
 def find_agent(name: str) -> Any:

@@ -19,6 +19,30 @@ Layouts = Annotated[
         metavar="FILE", help="A text file of worlds for FourGridworld, in place of ours."
     ),
 ]
+Model = Annotated[
+    tyro.conf.Positional[str],
+    tyro.conf.arg(
+        metavar="MODEL",
+        help="A name from `hindsight envs`, a .POMDP file, a gymnax id or module:factory.",
+    ),
+]
+Horizon = Annotated[
+    int | None,
+    tyro.conf.arg(
+        help="The most steps in an episode. By default the model's own, or 100 for a file."
+    ),
+]
+Discount = Annotated[
+    float | None, tyro.conf.arg(help="In place of the model's own, which a file may lack.")
+]
+Episodic = Annotated[bool, tyro.conf.arg(help="In a .POMDP file, let `reset` end the episode.")]
+Preordain = Annotated[
+    int | None,
+    tyro.conf.arg(
+        metavar="STEPS",
+        help="Let hindsight treat the chance events of this many steps ahead as hidden state.",
+    ),
+]
 Schedule = Annotated[
     Literal["cpu", "accelerator"] | None,
     tyro.conf.arg(help="How runs share the device. By default, whichever suits it."),
@@ -33,11 +57,70 @@ class Envs:
 
 
 @dataclass(frozen=True)
+class Info:
+    """A model's sizes, and the exact discounted return of the uniform policy."""
+
+    model: Model
+    horizon: Horizon = None
+    discount: Discount = None
+    episodic: Episodic = False
+    layouts: Layouts = None
+    json: Json = False
+
+
+@dataclass(frozen=True)
+class Analyze:
+    """The variance and bias that each baseline would have on a model, at its true values."""
+
+    model: Model
+    policy: str = "reactive"
+    """reactive, belief, or module:factory, at its first parameters. The first two are uniform."""
+    horizon: Horizon = None
+    discount: Discount = None
+    episodic: Episodic = False
+    preordain: Preordain = None
+    layouts: Layouts = None
+    budget: int = 10_000_000
+    """How many terms each stage of the exact computation may take. The rest is sampled."""
+    samples: int | None = None
+    """How many episodes to sample. By default 10000, or fewer if they are costly."""
+    seed: int = 0
+    """For the samples."""
+    out: Out = None
+    json: Json = False
+
+
+@dataclass(frozen=True)
+class Compare:
+    """Check that two models give every history the same probability (Theorem 4)."""
+
+    model: Model
+    other: Annotated[tyro.conf.Positional[str], tyro.conf.arg(metavar="OTHER")]
+    """A second model, such as one for hindsight to infer in."""
+    horizon: Horizon = None
+    episodic: Episodic = False
+    layouts: Layouts = None
+    json: Json = False
+
+
+@dataclass(frozen=True)
+class Write:
+    """Write a model as a .POMDP file, for solvers such as pomdp-solve and SARSOP."""
+
+    model: Model
+    file: Annotated[tyro.conf.Positional[Path], tyro.conf.arg(metavar="FILE")]
+    """It must not exist yet."""
+    discount: Discount = None
+    episodic: Episodic = False
+    layouts: Layouts = None
+    json: Json = False
+
+
+@dataclass(frozen=True)
 class Sweep:
     """Train every combination of policy, baseline, step size and seed, as one compiled program."""
 
-    model: Annotated[tyro.conf.Positional[str], tyro.conf.arg(metavar="MODEL")]
-    """A name from `hindsight envs`, a gymnax id or module:factory."""
+    model: Model
     agent: str = "reinforce"
     """reinforce, or module:factory."""
     policy: tuple[str, ...] = ("belief",)
@@ -48,7 +131,7 @@ class Sweep:
     seeds: int = 32
     """How many seeds, counted from 0."""
     episodes: int | None = None
-    """Episodes per run: 5000, unless --steps is given."""
+    """Episodes per run: 20000, unless --steps is given."""
     steps: int | None = None
     """Environment steps per run, in place of --episodes."""
     optimizer: str = "adam"
@@ -57,12 +140,14 @@ class Sweep:
     """The policy's step sizes."""
     baseline_step_size: tuple[float, ...] = (0.02,)
     """The baseline's step sizes."""
-    horizon: int | None = None
-    """The most steps in an episode. By default, the environment's own limit."""
-    discount: float | None = None
-    """By default, the environment's own."""
+    horizon: Horizon = None
+    discount: Discount = None
+    episodic: Episodic = False
     hindsight_model: str | None = None
     """The model that hindsight infers in, if not MODEL itself."""
+    preordain: Preordain = None
+    evaluate: bool = False
+    """Also compute each trained policy's exact discounted return."""
     layouts: Layouts = None
     bins: int = 100
     """Points per learning curve."""
@@ -75,13 +160,16 @@ class Sweep:
 class Reproduce:
     """Reproduce a result of Nota et al. (2021): data, figures, and claims checked on the data."""
 
-    name: tyro.conf.Positional[Literal["gridworld", "tables", "convergence"]]
-    """Figure 4; Tables 3, 4 and 5; or Theorems 6 and 7."""
+    name: tyro.conf.Positional[Literal["gridworld", "tables", "theorems", "convergence"]]
+    """Figure 4; Tables 3, 4 and 5; Table 2 and Theorems 1 to 5; or Theorems 6 and 7."""
     seeds: int | None = None
-    """How many seeds, in place of the experiment's own number. The tables use none."""
+    """How many seeds, in place of the experiment's own number. In theorems, each is a random model."""
     quick: bool = False
     """Fewer seeds and episodes: a preview, not the result."""
     layouts: Layouts = None
     schedule: Schedule = None
     out: Out = None
     json: Json = False
+
+
+Options = Envs | Info | Analyze | Compare | Write | Sweep | Reproduce

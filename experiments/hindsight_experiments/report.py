@@ -48,5 +48,16 @@ class Report:
         return json.dumps(facts, indent=2)
 
 
+def untrained_facts(seconds: float) -> dict[str, Any]:
+    """The keys of a training command, for an experiment that trains nothing."""
+    return {
+        "runs": [],
+        "env_steps": 0,
+        "compile_seconds": 0.0,
+        "run_seconds": seconds,
+        "device": describe_devices(jax.local_devices()[:1]),
+    }
+
+
 def describe_devices(devices: Any) -> str:
     return f"{len(devices)} × {devices[0].device_kind}"

@@ -16,6 +16,7 @@ _FINALS = {
     "final_discounted_return": "final_discounted_returns",
     "final_advantage_mse": "final_advantage_mse",
     "final_squared_gradient_norm": "final_squared_gradient_norm",
+    "exact_discounted_return": "exact_discounted_returns",  # only if asked for
 }
 
 
@@ -68,7 +69,8 @@ def report_training(training: Training, trained: Trained, agent: str = "reinforc
 def _runs(dataset: xr.Dataset, agent: str) -> list[dict[str, Any]]:
     columns = {"diverged": dataset.diverged.sum("seed")}
     for key, variable in _FINALS.items():
-        columns |= {key: mean(dataset[variable]), f"{key}_se": standard_error(dataset[variable])}
+        if (values := dataset.get(variable)) is not None:
+            columns |= {key: mean(values), f"{key}_se": standard_error(values)}
     configurations = itertools.product(*(dataset[dim].values.tolist() for dim in CONFIG_DIMS))
     return [
         {
@@ -90,6 +92,8 @@ def _table(dataset: xr.Dataset, runs: list[dict[str, Any]]) -> Table:
         "advantage error": "final_advantage_mse",
         "‖gradient‖²": "final_squared_gradient_norm",
     }
+    if "exact_discounted_returns" in dataset:
+        measures["exact discounted return, as trained"] = "exact_discounted_return"
 
     def with_error(run: dict[str, Any], key: str) -> str:
         error = "" if run["seeds"] == 1 else f" ± {run[f'{key}_se']:.2g}"

@@ -1,23 +1,38 @@
 """`hindsight sweep`."""
 
-import re
+from typing import Any
+
+import numpy as np
 
 from hindsight_experiments.folders import Folder
-from hindsight_experiments.names import find_agent, find_env, find_optimizer, find_part
+from hindsight_experiments.names import find_agent, find_envs, find_optimizer, find_part, listable
 from hindsight_experiments.options import Sweep
 from hindsight_experiments.report import Report
 from hindsight_experiments.summaries import report_training, save
-from hindsight_experiments.training import Training
-from hindsight_jax import Reinforce
+from hindsight_experiments.training import Trained, Training
+from hindsight_jax import (
+    POMDP,
+    FiniteParams,
+    InputError,
+    Reinforce,
+    evaluate,
+    find_difference,
+    preordain,
+)
+from hindsight_jax.analysis.actors import take
 
-DEFAULT_EPISODES = 5000
+DEFAULT_EPISODES = 20_000
 
 
 def run(options: Sweep) -> Report:
-    env = find_env(options.model, options.layouts)
-    changes = {"max_steps_in_episode": options.horizon, "discount": options.discount}
-    env_params = env.default_params.replace(**{k: v for k, v in changes.items() if v is not None})
-    model = None if options.hindsight_model is None else find_env(options.hindsight_model)
+    names = [options.model, *filter(None, [options.hindsight_model])]
+    env, *others = envs = find_envs(names, options.layouts, options.episodic, options.discount)
+    env_params = env.params_with(options.horizon, options.discount)
+    model = others[0] if others else None
+    if options.preordain is not None:
+        model = preordain(listable(envs[-1], "--preordain"), options.preordain)
+    if options.evaluate:
+        listable(env, "--evaluate")
     # Found once, so that all agents share them.
     agent, optimizer = find_agent(options.agent), find_optimizer(options.optimizer)
 
@@ -48,14 +63,40 @@ def run(options: Sweep) -> Report:
         bins=options.bins,
         schedule=options.schedule,
     )
-    folder = Folder(
-        options,
-        "sweep-" + re.sub(r"[^\w.-]", "-", options.model),
-        episodes=episodes,
-        horizon=env_params.max_steps_in_episode,
-        discount=float(env_params.discount),
-        layouts=getattr(env, "layouts", None),
-    )
+    notes = [note for other in others for note in _bias_warnings(env, env_params, other)]
+    folder = Folder.for_model(options, envs, env_params, episodes=episodes)
     trained = training.run()
+    if options.evaluate:
+        notes += _add_exact_returns(training, trained)
     save(trained, folder)
-    return folder.close(report_training(training, trained, options.agent))
+    report = report_training(training, trained, options.agent)
+    report.notes += notes
+    return folder.close(report)
+
+
+def _bias_warnings(env: POMDP, params: FiniteParams, model: POMDP) -> list[str]:
+    try:
+        pair = (listable(each, "comparing") for each in (env, model))
+        difference = find_difference(*pair, params=(params, None))  # type: ignore[misc]
+    except InputError as error:
+        return [f"The hindsight model was not checked against the simulator: {error}."]
+    if difference is None:
+        return []
+    return [f"Warning: the hindsight model is wrong, so its gradients are biased. {difference}."]
+
+
+def _add_exact_returns(training: Training, trained: Trained) -> list[str]:
+    """Add them to the dataset, or say why not. The training must not be lost either way."""
+    diverged = trained.dataset.diverged
+    returns = np.full(diverged.shape, np.nan)
+    for index in map(tuple, np.argwhere(~diverged.values)):
+        place = int(np.ravel_multi_index(index[:3], diverged.shape[:3]))
+        agent: Any = training.plan.agents[place]
+        params = take(trained.params[training.names[place]].policy, index[3:])
+        try:
+            found = evaluate(agent.env, agent.policy, params, env_params=agent.env_params)
+        except InputError as error:
+            return [f"There are no exact returns: {error}."]
+        returns[index] = found.expected_return.value
+    trained.dataset["exact_discounted_returns"] = diverged.copy(data=returns)
+    return []

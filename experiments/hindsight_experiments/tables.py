@@ -5,14 +5,13 @@ import time
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 
 from hindsight_envs import Fork, ForkPreordained, Traffic, TrafficMDP
 from hindsight_experiments.figures import COLOURS, figure_saved_as
 from hindsight_experiments.folders import Folder
 from hindsight_experiments.options import Reproduce
-from hindsight_experiments.report import Claim, Report, Table, below, describe_devices
+from hindsight_experiments.report import Claim, Report, Table, below, untrained_facts
 from hindsight_jax import FiniteEnv
 from hindsight_jax.listing import list_episodes
 
@@ -82,12 +81,7 @@ def run(options: Reproduce) -> Report:
     folder = Folder(options, "tables")
     began = time.perf_counter()
     examples = [compute(example) for example in EXAMPLES]
-    facts = {
-        "runs": [],
-        "env_steps": 0,
-        "compile_seconds": 0.0,
-        "run_seconds": time.perf_counter() - began,
-        "device": describe_devices(jax.local_devices()[:1]),
+    facts = untrained_facts(time.perf_counter() - began) | {
         "values": [row for computed in examples for row in _value_rows(computed)],
         "variances": [row for computed in examples for row in _variance_rows(computed)],
     }

@@ -24,7 +24,9 @@ def ask(question: Callable[..., Any], rollout: Rollout, *situations: Any) -> Any
     for first in range(0, count, _BATCH):
         rows = np.minimum(first + np.arange(_BATCH), count - 1)
         answers.append(_ask_batch(question, rollout, *take(situations, rows)))
-    return jax.tree.map(lambda *parts: np.concatenate(list(map(np.asarray, parts)))[:count], *answers)
+    return jax.tree.map(
+        lambda *parts: np.concatenate(list(map(np.asarray, parts)))[:count], *answers
+    )
 
 
 def take(tree: Any, index: Any) -> Any:
@@ -74,4 +76,6 @@ def parameter_shape(rollout: Rollout) -> tuple[int, int]:
 def as_parameters(rollout: Rollout, matrix: np.ndarray) -> Any:
     leaves, structure = jax.tree.flatten(rollout.policy_params)
     parts = np.split(matrix, np.cumsum([leaf[0].size for leaf in leaves])[:-1], axis=1)
-    return structure.unflatten([p.reshape(leaf.shape) for p, leaf in zip(parts, leaves, strict=True)])
+    return structure.unflatten(
+        [p.reshape(leaf.shape) for p, leaf in zip(parts, leaves, strict=True)]
+    )

@@ -132,9 +132,13 @@ def fixed_rollout(
 
 def _checked_params(first: Any, given: Any) -> Any:
     try:
-        params = jax.tree.map(lambda _, leaf: jnp.asarray(leaf, float), first, first if given is None else given)
+        params = jax.tree.map(
+            lambda _, leaf: jnp.asarray(leaf, float), first, first if given is None else given
+        )
     except (TypeError, ValueError) as error:
-        raise InputError(f"params must be laid out as the policy's `init` gives them: {error}") from None
+        raise InputError(
+            f"params must be laid out as the policy's `init` gives them: {error}"
+        ) from None
     wanted, found = (jax.tree.map(np.shape, tree) for tree in (first, params))
     if wanted != found:
         raise InputError(

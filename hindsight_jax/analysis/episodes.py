@@ -32,7 +32,9 @@ def play(rollout: Rollout, numbers: jax.Array) -> Episodes:
     """Only what happened."""
 
     def play_one(number: jax.Array) -> Episodes:
-        trajectory = _play(rollout.replace(episode=number, records_belief=False, records_carry=False))
+        trajectory = _play(
+            rollout.replace(episode=number, records_belief=False, records_carry=False)
+        )
         return _stack(trajectory, lambda step: Episodes(jnp.bool_(True), step))
 
     return jax.vmap(play_one)(numbers)
@@ -85,7 +87,9 @@ def replay(rollout: Rollout, episodes: Episodes, key: jax.Array) -> jax.Array:
         stream_key, chance_key = jax.random.split(arguments[1])
         stream = jax.random.bits(stream_key, (2,), jnp.uint32)
         chances = jax.random.uniform(chance_key, (count,))
-        return jax.vmap(from_step, (0, 0, None, 0))(jnp.arange(count), arguments[0], stream, chances)
+        return jax.vmap(from_step, (0, 0, None, 0))(
+            jnp.arange(count), arguments[0], stream, chances
+        )
 
     count, horizon = episodes.running.shape
     by_time = jax.tree.map(lambda field: field.swapaxes(0, 1), episodes._replace(possible=None))

@@ -9,7 +9,14 @@ import numpy as np
 
 from hindsight_jax.analysis.actors import as_parameters, parameter_shape
 from hindsight_jax.analysis.budget import Budget, OverBudgetError
-from hindsight_jax.analysis.futures import Fit, Futures, fit, futures_by_actor, futures_by_layer, spend_on_fit
+from hindsight_jax.analysis.futures import (
+    Fit,
+    Futures,
+    fit,
+    futures_by_actor,
+    futures_by_layer,
+    spend_on_fit,
+)
 from hindsight_jax.analysis.graph import merge_by_memory, split_by_belief
 from hindsight_jax.analysis.moments import (
     Advantage,
@@ -19,7 +26,13 @@ from hindsight_jax.analysis.moments import (
     spend_on_whole_gradients,
 )
 from hindsight_jax.analysis.results import Estimate, Estimator, Evaluation, bootstraps_from
-from hindsight_jax.analysis.values import TWINS, Returns, prior_values, returns_by_layer, values_of_states
+from hindsight_jax.analysis.values import (
+    TWINS,
+    Returns,
+    prior_values,
+    returns_by_layer,
+    values_of_states,
+)
 from hindsight_jax.rollout import Rollout
 from hindsight_jax.table import Table
 
@@ -47,7 +60,9 @@ class Exact:
     def values(self) -> dict[str, list[np.ndarray]]:
         """By baseline and layer, for those that need no belief."""
         by_layer = [
-            values_of_states(self.rollout, actors.obs[:, None], actors.hidden, mass[None], mean[None])
+            values_of_states(
+                self.rollout, actors.obs[:, None], actors.hidden, mass[None], mean[None]
+            )
             for (_, actors, _, mass, _, _), (mean, _) in zip(*self.problem[:2], strict=True)
         ]
         return {name: [values[name][0] for values in by_layer] for name in by_layer[0]}
@@ -73,7 +88,9 @@ class Exact:
         means, variances = map(by_node, zip(*self.problem.returns, strict=True))
         problem = self.problem._replace(layers=layers, returns=list(map(Returns, means, variances)))
         priors = map(prior_values, (layer.mass for layer in layers), means)
-        values = {"prior": [p[:, None] + np.zeros_like(m) for p, m in zip(priors, means, strict=True)]}
+        values = {
+            "prior": [p[:, None] + np.zeros_like(m) for p, m in zip(priors, means, strict=True)]
+        }
         hindsight = {}
         with suppress(OverBudgetError):
             fits = self._fit(problem)
@@ -90,7 +107,9 @@ class Exact:
         budget = Budget(self.budget)
         for futures, layer in zip(self.futures, problem.layers, strict=True):
             count, width = layer.mass.shape
-            spend_on_fit(budget, count, futures_by_actor(futures, layer)[layer.actor_of].mean(), width)
+            spend_on_fit(
+                budget, count, futures_by_actor(futures, layer)[layer.actor_of].mean(), width
+            )
         for layer, later in pairwise(problem.layers):
             budget.spend(stored=len(layer.moves.child) * later.mass.shape[1] ** 2 / 4)
         return [
@@ -102,7 +121,9 @@ class Exact:
         self, problem: Problem, values: dict[str, list[np.ndarray]], hindsight: Any
     ) -> dict[Key, Estimator]:
         advantages = {
-            (name, td): Advantage(own, values[bootstraps_from(name)] if td else None, name in hindsight)
+            (name, td): Advantage(
+                own, values[bootstraps_from(name)] if td else None, name in hindsight
+            )
             for name, own in values.items()
             for td in (False, True)
         }

@@ -100,7 +100,9 @@ def merge_by_memory(table: Table, rollout: Rollout, budget: Budget) -> list[Laye
         owner, action, listed = table.follow(*states)
         prob = actors.action_probs[node[owner], action] * listed.prob
         flow = mass.ravel()[cells[owner]] * prob
-        owner, action, listed, prob, flow = take((owner, action, listed, prob, flow), flow > NEGLIGIBLE)
+        owner, action, listed, prob, flow = take(
+            (owner, action, listed, prob, flow), flow > NEGLIGIBLE
+        )
         seen = (node[owner], action, listed.obs, levels(listed.reward), listed.terminated)
         move, first = group(*seen)
         moves = Moves(*take(seen, first), child=np.full(len(first), END))  # type: ignore[call-arg]
@@ -112,7 +114,9 @@ def merge_by_memory(table: Table, rollout: Rollout, budget: Budget) -> list[Laye
         budget.spend(stored=len(first) * known_size * 8)
         on = ~moves.terminated
         step = Step(obs[moves.node], moves.action, listed.reward[first], moves.obs, ~on)
-        obs, known, moves.child[on] = _merge_knowledge(rollout, known, moves.node[on], take(step, on))
+        obs, known, moves.child[on] = _merge_knowledge(
+            rollout, known, moves.node[on], take(step, on)
+        )
         on = on[move]
         running *= flow[on].sum()
         hidden, mass, links.target[on] = _settle(
@@ -131,7 +135,9 @@ def split_by_belief(by_memory: list[Layer], budget: Budget) -> list[Layer]:
         budget.spend(total_length(by_source, sources))
         owner, place = spread(by_source, sources)
         flow = mass.ravel()[cells[owner]] * merged.links.prob[place]
-        source, links, flow = take((cells[owner], take(merged.links, place), flow), flow > NEGLIGIBLE)
+        source, links, flow = take(
+            (cells[owner], take(merged.links, place), flow), flow > NEGLIGIBLE
+        )
         move, first = group(source // width, links.move)
         moves = take(merged.moves, links.move[first])._replace(node=source[first] // width)
         links = links._replace(source=source, move=move)

@@ -56,7 +56,11 @@ def policy_gradient(problem: Problem) -> np.ndarray:
 def spend_on_whole_gradients(budget: Budget, problem: Problem) -> None:
     size = np.prod(problem.shape)
     budget.spend(stored=16 * size * max(layer.mass.size for layer in problem.layers))
-    budget.spend(flops=sum(20 * size * (len(each.links.move) + 4 * each.mass.size) for each in problem.layers))
+    budget.spend(
+        flops=sum(
+            20 * size * (len(each.links.move) + 4 * each.mass.size) for each in problem.layers
+        )
+    )
 
 
 def measure(
@@ -114,7 +118,9 @@ class _Tally:
         if targets is None:
             earlier, earlier_kappa = earlier + along_scores * links.reward, along_scores * discount
             self._past += paid
-        self._square += step.weight * (step.discounting * square + 2 * product(earlier, earlier_kappa))
+        self._square += step.weight * (
+            step.discounting * square + 2 * product(earlier, earlier_kappa)
+        )
 
     def estimator(self, gradient: np.ndarray) -> Estimator:
         # Rounding can take a variance of 0 just below it.
@@ -198,7 +204,10 @@ class _Step:
 
     def add_scores(self, later_sums: np.ndarray, factors: Any) -> np.ndarray:
         """Add the mean of factor × ψ_t to each next cell's sum."""
-        scores, (observations, size) = self.layer.actors.scores.reshape(-1, self._shape[1]), self._shape
+        scores, (observations, size) = (
+            self.layer.actors.scores.reshape(-1, self._shape[1]),
+            self._shape,
+        )
         row = self._target * observations + self.layer.actors.obs[self._actor[self._on]]
         weights = self._share * np.broadcast_to(factors, self.flow.shape)[self._on]
         shape = (self._later_cells * observations, len(scores))
@@ -207,4 +216,6 @@ class _Step:
 
     def _looking_back(self, factors: Any) -> sparse.csr_array:
         cells = (self._target, self.layer.links.source[self._on])
-        return sparse.csr_array((self._share * factors, cells), (self._later_cells, self.layer.mass.size))
+        return sparse.csr_array(
+            (self._share * factors, cells), (self._later_cells, self.layer.mass.size)
+        )

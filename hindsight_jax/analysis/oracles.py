@@ -15,9 +15,16 @@ from hindsight_jax.analysis.actors import take
 from hindsight_jax.analysis.budget import Budget, OverBudgetError
 from hindsight_jax.analysis.episodes import Episodes, play, replay
 from hindsight_jax.analysis.exact import Exact
-from hindsight_jax.analysis.futures import Futures, fit, futures_by_actor, futures_by_layer, spend_on_fit
+from hindsight_jax.analysis.futures import (
+    Futures,
+    fit,
+    futures_by_actor,
+    futures_by_layer,
+    spend_on_fit,
+)
 from hindsight_jax.analysis.values import TWINS, prior_values, values_of_states
 from hindsight_jax.draws import keys_at
+from hindsight_jax.errors import InputError
 from hindsight_jax.ragged import group, ratio
 from hindsight_jax.rollout import Rollout
 from hindsight_jax.table import MAX_OUTCOMES, RewardLevels
@@ -50,8 +57,16 @@ class GraphOracle:
             for name, values in self._at(time, nodes[rows], now).items():
                 found[name][:, rows, time] = values
             step = now.steps
-            seen = (nodes[rows], step.action, step.next_obs, self._levels(step.reward), step.terminated)
-            move, _ = group(*map(np.concatenate, zip(layer.moves[:-1], seen, strict=True)))
+            seen = (
+                nodes[rows],
+                step.action,
+                step.next_obs,
+                self._levels(step.reward),
+                step.terminated,
+            )
+            move, first = group(*map(np.concatenate, zip(layer.moves[:-1], seen, strict=True)))
+            if len(first) > len(layer.moves.node):
+                raise InputError("the environment's steps differ from the outcomes that it lists")
             nodes[rows] = layer.moves.child[move[-len(rows) :]]
         return dict(found)
 
@@ -137,7 +152,9 @@ class ReplayOracle:
             found = self._tables(episodes, batch)
         keys = jax.random.split(jax.random.fold_in(self._key, batch))
         copies = np.stack([replay(self._rollout, episodes, key) for key in keys], axis=1)
-        return found | dict(zip(("prior", "history-state", "posterior-history"), copies, strict=True))
+        return found | dict(
+            zip(("prior", "history-state", "posterior-history"), copies, strict=True)
+        )
 
 
 Oracle = GraphOracle | TableOracle | ReplayOracle

@@ -49,7 +49,10 @@ class Sample:
     ) -> None:
         """Each group has `batches` batches."""
         self._rollout, self._approximate = rollout, oracle.approximate
-        self._horizon, self._shape = rollout.env_params.max_steps_in_episode, parameter_shape(rollout)
+        self._horizon, self._shape = (
+            rollout.env_params.max_steps_in_episode,
+            parameter_shape(rollout),
+        )
         self._group_size = batches * batch_size
         self._running, self._returns = np.zeros((GROUPS, self._horizon)), np.zeros(GROUPS)
         self._sums: dict[Key, _Sums] = {}
@@ -63,7 +66,9 @@ class Sample:
         gradient = self._mean(self._sums[_UNBIASED].gradients)
         ends = (as_parameters(self._rollout, each) for each in gradient[:3])
         return Evaluation(
-            self._mean(self._returns), Estimate(*ends, "sampled"), self._mean(self._running)  # type: ignore[call-arg]
+            self._mean(self._returns),
+            Estimate(*ends, "sampled"),
+            self._mean(self._running),  # type: ignore[call-arg]
         )
 
     def estimators(self, gradient: Any, exact: dict[Key, Estimator]) -> dict[Key, Estimator]:
@@ -172,4 +177,6 @@ def _norm(means: np.ndarray, method: Method) -> Estimate:
     noise = means.var(axis=0, ddof=1).sum() / GROUPS
     margin = _T_QUANTILE * noise**0.5
     # Noise adds to a squared length, so it is taken off again.
-    return Estimate(max(length**2 - noise, 0) ** 0.5, max(length - margin, 0), length + margin, method)
+    return Estimate(
+        max(length**2 - noise, 0) ** 0.5, max(length - margin, 0), length + margin, method
+    )

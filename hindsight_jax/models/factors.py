@@ -7,9 +7,11 @@ import numpy as np
 from scipy import sparse
 
 from hindsight_jax.errors import InputError
-from hindsight_jax.step_outcomes import Outcomes
 from hindsight_jax.ragged import bounds_by, group, spread, total_length
+from hindsight_jax.step_outcomes import Outcomes
 from hindsight_jax.table import MAX_OUTCOMES, Table
+
+_FEW_MOVES = 256
 
 # Some distributions, one to a row, and which of them each case has.
 Choice = tuple[sparse.csr_array, np.ndarray]
@@ -30,12 +32,20 @@ class Factors(NamedTuple):
         """The outcomes that can happen, after a first observation `blank` that shows nothing."""
         actions, states = np.indices(self.pay.shape).reshape(2, -1)
         row_of, leaders = group(actions, np.isnan(self.pay).ravel(), *map(np.ravel, self.kinds))
+        moves, move_of = self.transitions(actions, states)
+        apart, shared = (total_length(moves.indptr, rows) for rows in (move_of, move_of[leaders]))
+        if apart <= shared + _FEW_MOVES:  # Sharing adds a stage to inference, so it must pay.
+            row_of = leaders = np.arange(len(states))
         action, state = actions[leaders], states[leaders]
-        row, reached, prob = _spread(*self.transitions(action, state))
+        row, reached, prob = _spread(moves, move_of[leaders])
         step = (action[row], state[row], reached)
         edge, obs, obs_prob = _spread(*self.emissions(*step))
         prob = prob[edge] * obs_prob
-        edge, obs, prob = edge[prob > 0], obs[prob > 0], prob[prob > 0]  # The product can underflow.
+        edge, obs, prob = (
+            edge[prob > 0],
+            obs[prob > 0],
+            prob[prob > 0],
+        )  # The product can underflow.
         reward = np.full(len(edge), np.nan)
         varies = np.isnan(self.pay[step[:2]])[edge]
         reward[varies] = self.rewards(*(index[edge[varies]] for index in step), obs[varies])

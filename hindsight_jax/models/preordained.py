@@ -43,7 +43,10 @@ def preordain(
     if steps is None:
         steps = max(1, int(np.log2(_DEFAULT_RUNS_OF_LUCK) / np.log2(max(kinds, 2))))
     steps = min(check_count("steps", steps, 2**62), horizon)
-    if env.num_observations * env.num_hidden * env.num_actions * kinds ** (steps + 1) > MAX_OUTCOMES:
+    if (
+        env.num_observations * env.num_hidden * env.num_actions * kinds ** (steps + 1)
+        > MAX_OUTCOMES
+    ):
         raise InputError(
             f"{env.name} has {kinds:,} kinds of luck. Drawing {steps} steps of it in advance would "
             f"give more than {MAX_OUTCOMES:,} outcomes"

@@ -48,7 +48,12 @@ class SimulatedEnv(POMDP):
         raise self._missing("start_log_prob")
 
     def log_likelihood(
-        self, obs: Any, hidden: jax.Array, action: jax.Array, after: Transition, params: FiniteParams
+        self,
+        obs: Any,
+        hidden: jax.Array,
+        action: jax.Array,
+        after: Transition,
+        params: FiniteParams,
     ) -> Any:
         """The log probability that `simulate` gives `after`: all of it, the hidden value too."""
         raise self._missing("log_likelihood")
@@ -58,7 +63,9 @@ class SimulatedEnv(POMDP):
         if self.num_observations == 1:
             return 0
         if obs.shape or jnp.issubdtype(obs.dtype, jnp.floating):
-            raise InputError(f"{self.name} needs an obs_index, as its observations are not integers")
+            raise InputError(
+                f"{self.name} needs an obs_index, as its observations are not integers"
+            )
         return obs
 
     def check(self, params: FiniteParams) -> None:
@@ -125,7 +132,9 @@ class SimulatedEnv(POMDP):
 
     def _state(self, time: jax.Array, obs: Any, hidden: Any, terminated: Any) -> FiniteState:
         reading = jnp.asarray(obs)
-        reading = jnp.asarray(reading, float if jnp.issubdtype(reading.dtype, jnp.floating) else jnp.int32)
+        reading = jnp.asarray(
+            reading, float if jnp.issubdtype(reading.dtype, jnp.floating) else jnp.int32
+        )
         return FiniteState(
             time=time,
             obs=self._scalar("obs_index", self.obs_index(reading)).astype(jnp.int32),
@@ -140,7 +149,9 @@ class SimulatedEnv(POMDP):
 
     def _scalar(self, what: str, value: Any) -> jax.Array:
         if jnp.shape(value):
-            raise InputError(f"the {what} of {self.name} must be one number, not {jnp.shape(value)}")
+            raise InputError(
+                f"the {what} of {self.name} must be one number, not {jnp.shape(value)}"
+            )
         return jnp.asarray(value)
 
     def _missing(self, method: str) -> InputError:

@@ -35,17 +35,25 @@ def check_by_trial(env: POMDP, params: FiniteParams, has_likelihood: bool) -> No
         raise InputError(f"{env.name}.begin gives a hidden value or an obs_index out of range")
     sound = {
         f"a hidden value outside 0 to {env.num_hidden - 1}": is_index(reached, env.num_hidden),
-        f"an obs_index outside 0 to {env.num_observations - 1}": is_index(steps.next_obs, env.num_observations),
+        f"an obs_index outside 0 to {env.num_observations - 1}": is_index(
+            steps.next_obs, env.num_observations
+        ),
         "a reward that is not finite": np.isfinite(steps.reward),
-        "an observation that is not finite": np.isfinite(steps.next_reading).reshape(*real.shape, -1).all(axis=-1),
+        "an observation that is not finite": np.isfinite(steps.next_reading)
+        .reshape(*real.shape, -1)
+        .all(axis=-1),
     }
     if has_likelihood:
         truth = reached[..., None] == np.arange(env.num_hidden)
-        sound["a step to which its log probabilities give −∞ or NaN"] = np.any(truth & (beliefs > 0), axis=-1)
+        sound["a step to which its log probabilities give −∞ or NaN"] = np.any(
+            truth & (beliefs > 0), axis=-1
+        )
     for time in range(real.shape[1]):
         for fault, is_sound in sound.items():
             for episode in np.flatnonzero(real[:, time] & ~is_sound[:, time])[:1]:
-                obs, hidden, action = (f[episode, time] for f in (steps.reading, steps.hidden, steps.action))
+                obs, hidden, action = (
+                    f[episode, time] for f in (steps.reading, steps.hidden, steps.action)
+                )
                 raise InputError(
                     f"{env.name}.simulate, at observation {obs}, hidden value {hidden} and action "
                     f"{action}, gives {fault}"
@@ -62,7 +70,9 @@ def _play(env: POMDP, params: FiniteParams, count: int, has_likelihood: bool) ->
     stream = jnp.zeros(2, jnp.uint32)
 
     def play(episode: jax.Array) -> Any:
-        rollout = Rollout(env, params, policy, policy.init(env), filter_, False, False, stream, episode)
+        rollout = Rollout(
+            env, params, policy, policy.init(env), filter_, False, False, stream, episode
+        )
 
         def move(position: Any, _: None) -> Any:
             moved, steps = rollout.play_steps(position, 1)
@@ -78,7 +88,9 @@ def _play(env: POMDP, params: FiniteParams, count: int, has_likelihood: bool) ->
 def _check_calibration(env: POMDP, truth: np.ndarray, beliefs: np.ndarray) -> None:
     """Right beliefs are neither too sure nor too unsure, and favour no hidden value."""
     errors = truth - beliefs
-    by_episode = np.column_stack([np.sum(errors * beliefs, axis=-1).mean(axis=1), errors.mean(axis=1)])
+    by_episode = np.column_stack(
+        [np.sum(errors * beliefs, axis=-1).mean(axis=1), errors.mean(axis=1)]
+    )
     # The empirical Bernstein bound, for means of numbers from −1 to 1.
     count = len(by_episode)
     bound = np.sqrt(2 * by_episode.var(axis=0, ddof=1) * _LOG_ODDS / count)

@@ -129,7 +129,9 @@ def read_start(tokens: Tokens, states: Elements) -> np.ndarray:
 
 
 def read_probabilities(tokens: Tokens, count: int, where: str) -> np.ndarray:
-    return np.array([read_probability(tokens, f"{where} ({count:,} in a row)") for _ in range(count)])
+    return np.array(
+        [read_probability(tokens, f"{where} ({count:,} in a row)") for _ in range(count)]
+    )
 
 
 def read_probability(tokens: Tokens, where: str) -> float:
@@ -153,7 +155,9 @@ def refuse_statement(tokens: Tokens) -> NoReturn:
     if tokens.at_number():
         tokens.fail(f"the statement before {token} has too many numbers")
     if token.text in (*HEADER, "start"):
-        tokens.fail(f"{token} is out of place: the header comes first, then one start, then the rest")
+        tokens.fail(
+            f"{token} is out of place: the header comes first, then one start, then the rest"
+        )
     spellings = {keyword.casefold(): keyword for keyword in (*HEADER, "start", "T", "O", "OO", "R")}
     if close := difflib.get_close_matches(token.text.casefold(), spellings, n=1, cutoff=0.75):
         tokens.fail(f"{token} is not a keyword. Did you mean {spellings[close[0]]!r}?")

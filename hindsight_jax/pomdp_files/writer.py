@@ -86,13 +86,17 @@ def _steps(env: FiniteEnv, table: Table, notes: list[str]) -> tuple[_Steps, np.n
     level = RewardLevels(table)(listed.reward)
     tells = _varies(level, obs[state], action, shown, ends) & ~ends
     if env.rewards_are_seen and tells.any():
-        notes.append(f"Observations from {observations} on show a reward too, as the agent sees it.")
+        notes.append(
+            f"Observations from {observations} on show a reward too, as the agent sees it."
+        )
         shown[tells] = observations + group(shown[tells], level[tells])[0]
         observations = shown.max() + 1
     parts = [_Steps(action, state, reached, shown, listed.reward, listed.prob)]
 
     def add_idle_state(reached: Any, obs: Any, prob: Any) -> None:
-        fields = np.broadcast_arrays(np.arange(env.num_actions)[:, None], states, reached, obs, 0.0, prob)
+        fields = np.broadcast_arrays(
+            np.arange(env.num_actions)[:, None], states, reached, obs, 0.0, prob
+        )
         parts.append(_Steps(*(field.ravel() for field in fields)))
 
     if ends.any():
@@ -101,7 +105,9 @@ def _steps(env: FiniteEnv, table: Table, notes: list[str]) -> tuple[_Steps, np.n
         states += 1
     start = sum_by(first, starts.prob, states)
     if not starts_alike:
-        notes.append("An idle step shows the first observation, and discounts all values once more.")
+        notes.append(
+            "An idle step shows the first observation, and discounts all values once more."
+        )
         add_idle_state(first, starts.obs, starts.prob)
         start = np.append(0 * start, 1)
     return _Steps(*map(np.concatenate, zip(*parts, strict=True))), start, observations
@@ -111,7 +117,10 @@ def _split_states(steps: _Steps, start: np.ndarray, notes: list[str]) -> tuple[_
     """Where T, O and R cannot express the ways into a state, give each way a copy of it."""
     reward = np.unique(steps.reward, return_inverse=True)[1]
     outcome, first = group(*steps[:4], reward)
-    steps, reward = _Steps(*(f[first] for f in steps[:-1]), np.bincount(outcome, steps.prob)), reward[first]
+    steps, reward = (
+        _Steps(*(f[first] for f in steps[:-1]), np.bincount(outcome, steps.prob)),
+        reward[first],
+    )
     (edge, edges), (sight, _) = group(*steps[:3]), group(steps.action, steps.reached, steps.obs)
     emission = steps.prob / np.bincount(edge, steps.prob)[edge]
     # O holds an observation's probability only if it is the same by every way into the state.
@@ -122,7 +131,9 @@ def _split_states(steps: _Steps, start: np.ndarray, notes: list[str]) -> tuple[_
     splits = np.isin(steps.reached, steps.reached[is_mixed])
     if not splits.any():
         return steps, start
-    notes.append(f"States from {len(start)} on are copies, one for each observation or reward on entry.")
+    notes.append(
+        f"States from {len(start)} on are copies, one for each observation or reward on entry."
+    )
     ways = (steps.reached, steps.obs, (reward + 1) * has_many_rewards)
     copy, first = group(*(field[splits] for field in ways))
     originals = np.r_[: len(start), steps.reached[splits][first]]
@@ -140,7 +151,9 @@ def _statements(steps: _Steps, actions: int, states: int) -> Iterator[str]:
     for a, s, s2, p in zip(action[first], state[first], reached[first], moving, strict=True):
         yield f"T: {a} : {s} : {s2} {_probability(p)}"
     _, first = group(action, reached, obs)
-    for a, s2, o, p in zip(*(f[first] for f in (action, reached, obs, prob / moving[edge])), strict=True):
+    for a, s2, o, p in zip(
+        *(f[first] for f in (action, reached, obs, prob / moving[edge])), strict=True
+    ):
         yield f"O: {a} : {s2} : {o} {_probability(p)}"
     for a, s2 in np.argwhere(sum_by(action * states + reached, prob, actions, states) == 0):
         yield f"O: {a} : {s2} : 0 1.0"  # It never happens, but every row must sum to 1.
