@@ -14,7 +14,7 @@ import numpy as np
 from hindsight_jax.errors import InputError
 from hindsight_jax.finite import FiniteEnv
 from hindsight_jax.pomdp import FiniteParams, Labels
-from hindsight_jax.ragged import group, sum_by
+from hindsight_jax.ragged import group, places_by, sum_by
 from hindsight_jax.step_outcomes import Outcomes
 from hindsight_jax.table import SUM_TOLERANCE, RewardLevels, Table
 
@@ -116,10 +116,8 @@ class _Search:
             probs = sum_by(2 * event + model, listed.prob, len(first), 2)
             gaps = abs(probs[:, 0] - probs[:, 1]) - SUM_TOLERANCE * probs.max(axis=1)
             if gaps[worst := gaps.argmax()] > _NEVER:
-                last = first[worst]
-                return _longer(history, action[last], listed.take(last)), tuple(
-                    probs[worst].tolist()
-                )
+                last, (ours, theirs) = first[worst], probs[worst].tolist()
+                return _longer(history, action[last], listed.take(last)), (ours, theirs)
             if len(history) < horizon:
                 on = ~listed.terminated & (probs.min(axis=1) > 0)[event]
                 weights = listed.prob[on] / probs[event[on], model[on]]
@@ -132,9 +130,8 @@ class _Search:
         return (2 * listed.obs.astype(np.int64) + model) * self._size + listed.hidden
 
     def _states_showing(self, obs: int) -> np.ndarray:
-        return self._states[
-            slice(*np.searchsorted(self._states, 2 * self._size * (obs + np.arange(2))))
-        ]
+        first, end = np.searchsorted(self._states, 2 * self._size * (obs + np.arange(2)))
+        return self._states[first:end]
 
     def _follow(self, history: History, pair: Any) -> tuple[np.ndarray, np.ndarray, Outcomes]:
         """What can come next: in which model, after which action, and how likely."""
@@ -151,12 +148,9 @@ class _Search:
         return jax.tree.map(lambda *parts: np.concatenate(parts), *followed)
 
     def _independent(self, events: np.ndarray, states: np.ndarray, weights: np.ndarray) -> Any:
-        """The events whose pairs of beliefs lie outside the span of all so far, with those pairs."""
+        """The events whose pairs of beliefs lie outside the span so far, with those pairs."""
         shown = states // (2 * self._size)
-        order = np.argsort(shown, kind="stable")
-        for part in (
-            np.split(order, np.flatnonzero(np.diff(shown[order])) + 1) if len(order) else ()
-        ):
+        for part in places_by(shown):
             obs = int(shown[part[0]])
             axis, basis = self._states_showing(obs), self._bases[obs]
             numbers, row = np.unique(events[part], return_inverse=True)

@@ -117,7 +117,7 @@ def _grow(
 
 def _merge_repeats(listed: Outcomes) -> np.ndarray:
     """The probabilities, with those of an outcome listed twice moved to its first place."""
-    fields = jax.tree.leaves(listed._replace(prob=None))  # type: ignore[arg-type]
+    fields = jax.tree.leaves(listed._replace(prob=None))
     same = np.all([field[..., :, None] == field[..., None, :] for field in fields], axis=0)
     is_first = same.argmax(axis=-1) == np.arange(same.shape[-1])
     return is_first * np.sum(same * np.asarray(listed.prob)[..., None, :], axis=-1)

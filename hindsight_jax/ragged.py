@@ -27,6 +27,12 @@ def spread(bounds: np.ndarray, lists: np.ndarray) -> tuple[np.ndarray, np.ndarra
     return chooser, np.arange(len(chooser)) + (bounds[lists] - bounds_of(lengths)[:-1])[chooser]
 
 
+def places_by(keys: np.ndarray) -> list[np.ndarray]:
+    """For each distinct key, the places that hold it."""
+    order = np.argsort(keys, kind="stable")
+    return np.split(order, np.flatnonzero(np.diff(keys[order])) + 1) if len(keys) else []
+
+
 def group_close(owners: np.ndarray, vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """`group` by owner and by a row of floats, which is rounded to about ten decimals."""
     rounded = np.ascontiguousarray(np.round(vectors * 2.0**32) + 0.0)  # -0.0 has other bytes.

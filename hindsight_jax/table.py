@@ -30,7 +30,7 @@ class Table(NamedTuple):
         """The index into `row_of` and `pay`."""
         return obs % len(self.row_of), hidden
 
-    def count(self, obs: np.ndarray, hidden: np.ndarray) -> int:
+    def count_outcomes(self, obs: np.ndarray, hidden: np.ndarray) -> int:
         """How many outcomes `follow` would list."""
         return total_length(self.bounds, self.row_of[self.state(obs, hidden)].ravel())
 
@@ -42,7 +42,8 @@ class Table(NamedTuple):
         case, place = spread(self.bounds, self.row_of[state].ravel())
         listed = self.outcomes.take(place)
         reward = np.fmax(listed.reward, self.pay[state].ravel()[case])
-        return *np.divmod(case, self.row_of.shape[-1]), listed._replace(reward=reward)
+        owner, action = np.divmod(case, self.row_of.shape[-1])
+        return owner, action, listed._replace(reward=reward)
 
     def cumulative(self) -> np.ndarray:
         """The probability of each outcome and those before it in its row."""

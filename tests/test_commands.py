@@ -16,21 +16,6 @@ from hindsight_experiments.cli import main
 TRAINING_KEYS = {"runs", "env_steps", "compile_seconds", "run_seconds", "device"}
 
 
-@pytest.fixture
-def hindsight(tmp_path, monkeypatch, capsys):
-    """Runs a command in an empty folder, and returns what it printed."""
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(hj, "use_all_cores", lambda: None)
-    monkeypatch.setattr(sys, "path", [str(tmp_path), *sys.path])
-
-    def run(command):
-        main(command.split())
-        printed = capsys.readouterr().out
-        return json.loads(printed, parse_constant=pytest.fail) if "--json" in command else printed
-
-    return run
-
-
 def python(*arguments, cwd=None):
     command = [sys.executable, *arguments]
     return subprocess.run(command, cwd=cwd, check=True, capture_output=True, text=True).stdout

@@ -8,7 +8,7 @@ import pytest
 import hindsight_jax as hj
 from hindsight_envs import Fork, ForkPreordained, FourGridworld, HeavenHell, Traffic, TrafficMDP
 from hindsight_jax.listing import list_episodes
-from hindsight_jax.tabulating import check_model, tabulate
+from hindsight_jax.tabulating import tabulate
 from models import random_model
 
 NAMES = ["Traffic", "TrafficMDP", "Fork", "ForkPreordained", "FourGridworld", "HeavenHell-3"]
@@ -19,7 +19,7 @@ def test_the_gymnax_interface(name):
     env, params = gymnax.make(name)
     assert env.name == name
     assert env == gymnax.make(name)[0]
-    check_model(env, params)
+    env.check(params)
 
     def move(state, key):
         action_key, step_key = jax.random.split(key)

@@ -19,7 +19,7 @@ _ROUNDING = 1e-12  # Below this part of the largest in its column, a number is s
 _MEANINGS = {
     "sampled": "* Sampled from {samples:,} episodes, with a 95% interval.",
     "approximate": "~ Sampled from {samples:,} episodes, for a baseline that was itself learned "
-    "from other samples. Its advantage variance errs upwards, by more than the interval allows for.",
+    "from other samples. The interval leaves out that error, which tends to add variance.",
     "unavailable": "n/a: too costly even to sample. Raise the budget, or shorten the horizon.",
 }
 
@@ -29,17 +29,14 @@ def analysis_tables(analysis: Analysis) -> list[Table]:
     for title, estimators in _families(analysis).items():
         each = list(estimators.values())
         variances = [one.gradient_variance for one in each]
+        firsts = [_at_start(one.advantage_variance) for one in each]
+        means = [_over_steps(one.advantage_variance, analysis) for one in each]
+        biases = [one.gradient_bias for one in each]
         columns = {
-            "advantage variance at t = 0": _cells(
-                [_at_start(one.advantage_variance) for one in each]
-            ),
-            "mean over steps": _cells(
-                [_over_steps(one.advantage_variance, analysis) for one in each]
-            ),
+            "advantage variance at t = 0": _cells(firsts, _largest(means)),
+            "mean over steps": _cells(means),
             "gradient variance": _cells(variances),
-            "gradient bias": _cells(
-                [one.gradient_bias for one in each], _largest(variances) ** 0.5
-            ),
+            "gradient bias": _cells(biases, _largest(variances) ** 0.5),
         }
         rows = [list(row) for row in zip(estimators, *columns.values(), strict=True)]
         tables.append(Table(title, ["baseline", *columns], rows))
@@ -91,7 +88,7 @@ def _families(analysis: Analysis) -> dict[str, dict[str, Estimator]]:
 
 
 def _at_start(by_step: Estimate) -> Estimate:
-    return Estimate(by_step.value[0], by_step.low[0], by_step.high[0], by_step.method)
+    return by_step.map(lambda values: values[0])
 
 
 def _over_steps(by_step: Estimate, analysis: Analysis) -> Estimate:
@@ -100,8 +97,7 @@ def _over_steps(by_step: Estimate, analysis: Analysis) -> Estimate:
         return _at_start(by_step)
     known = np.isfinite(by_step.high)
     weights = analysis.running.value[known]
-    value, low, high = (np.average(each[known], weights=weights) for each in by_step[:3])
-    return Estimate(value, low, high, by_step.method)
+    return by_step.map(lambda values: np.average(values[known], weights=weights))
 
 
 def _largest(estimates: list[Estimate]) -> float:
@@ -110,7 +106,7 @@ def _largest(estimates: list[Estimate]) -> float:
 
 def _rounded(estimates: list[Estimate], scale: float) -> list[Estimate]:
     least = _ROUNDING * max(scale, _largest(estimates))
-    return [Estimate(*(0 if abs(x) <= least else x for x in e[:3]), e.method) for e in estimates]  # type: ignore[call-arg]
+    return [each.map(lambda x: 0 if abs(x) <= least else x) for each in estimates]
 
 
 def _cells(estimates: list[Estimate], scale: float = 0) -> list[str]:

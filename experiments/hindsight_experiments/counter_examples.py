@@ -110,7 +110,7 @@ def memory() -> Found:
 
 
 def bandit() -> Found:
-    """Arm 0, taken with probability 0.9, pays a hidden z of −1 or 1. Arm 1 pays 0. Then z is shown."""
+    """Arm 0, taken 90% of the time, pays a hidden z of −1 or 1. Arm 1 pays 0. Then z is shown."""
     env = from_function(
         lambda z, arm: [Outcome(1, z, obs=z, reward=z * (arm == 0), terminated=True)],
         start={-1: 0.5, 1: 0.5},
@@ -131,8 +131,8 @@ def bandit() -> Found:
     }
     gap = abs(np.array(list(figures.values())) - [0.9, 0.09, 0.009, 0.0657, 0.0081]).max()
     stated = (
-        "the largest gap from the closed forms, by which posterior cuts the advantage variance from "
-        "0.9 to 0.09 but raises the gradient's from 0.009 to 0.0657, and optimal gives 0.0081,"
+        "the largest gap from the closed forms, by which posterior cuts the advantage variance "
+        "from 0.9 to 0.09 but raises the gradient's from 0.009 to 0.0657, and optimal gives 0.0081,"
     )
     return figures, [below(f"Bandit: {stated}", gap, ROUNDING)]
 

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from hindsight_experiments.options import Analyze, Options, Sweep
+from hindsight_experiments.options import Analyze, Reproduce, Sweep
 from hindsight_experiments.report import Report
 from hindsight_jax import POMDP, FiniteParams, InputError, TableEnv
 
@@ -25,7 +25,9 @@ _ONLY_IF_SET = ("episodic", "preordain", "evaluate")
 class Folder:
     """Choose it before the work starts, so that a refusal costs nothing."""
 
-    def __init__(self, options: Options, default_name: str, **settings: Any) -> None:
+    def __init__(
+        self, options: Sweep | Analyze | Reproduce, default_name: str, **settings: Any
+    ) -> None:
         flags = {
             name: value
             for name, value in asdict(options).items()

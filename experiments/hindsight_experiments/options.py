@@ -163,7 +163,8 @@ class Reproduce:
     name: tyro.conf.Positional[Literal["gridworld", "tables", "theorems", "convergence"]]
     """Figure 4; Tables 3, 4 and 5; Table 2 and Theorems 1 to 5; or Theorems 6 and 7."""
     seeds: int | None = None
-    """How many seeds, in place of the experiment's own number. In theorems, each is a random model."""
+    """How many seeds, in place of the experiment's own number. In theorems, each gives two
+    random models."""
     quick: bool = False
     """Fewer seeds and episodes: a preview, not the result."""
     layouts: Layouts = None

@@ -76,8 +76,8 @@ def run(options: Sweep) -> Report:
 
 def _bias_warnings(env: POMDP, params: FiniteParams, model: POMDP) -> list[str]:
     try:
-        pair = (listable(each, "comparing") for each in (env, model))
-        difference = find_difference(*pair, params=(params, None))  # type: ignore[misc]
+        ours, theirs = (listable(each, "comparing") for each in (env, model))
+        difference = find_difference(ours, theirs, params=(params, None))
     except InputError as error:
         return [f"The hindsight model was not checked against the simulator: {error}."]
     if difference is None:

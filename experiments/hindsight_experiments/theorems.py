@@ -114,16 +114,15 @@ def check(case: Case) -> Checked:
 
 
 def table_2(listing: Listing) -> np.ndarray:
-    """[t, 2, row] each row's variance and reduction, by the paper's formulas. No episode ends early."""
+    """[t, 2, row] variances and reductions, by the paper's formulas. No episode may end early."""
 
     def variance(values: np.ndarray, *given: Any) -> float:
         """E[Var(values | given)]"""
         return listing.prob @ (values - listing.conditional_mean(values, 0 * values, *given)) ** 2
 
     steps, whole, formulas = listing.steps, listing.whole_history(), []
-    for t, (prior, state) in enumerate(
-        zip(listing.prior_values().T, listing.state_values().T, strict=True)
-    ):
+    by_time = zip(listing.prior_values().T, listing.state_values().T, strict=True)
+    for t, (prior, state) in enumerate(by_time):
         returns, obs, history = steps.return_[:, t], steps.obs[:, t], listing.history(t)
         variances = [
             variance(returns),
@@ -147,12 +146,13 @@ def claims(checked: list[Checked]) -> list[Claim]:
     variances = np.concatenate([each.variances for each in checked])
     formulas = np.concatenate([each.formulas for each in checked])
     falls = -np.diff(variances)
-    posteriors = [each.own.monte_carlo["posterior"] for each in checked]
-    step_rises = [
-        posterior.step_gradient_variance.value
-        - each.own.monte_carlo["observation-state"].step_gradient_variance.value
-        for posterior, each in zip(posteriors, checked, strict=True)
-    ]
+    variance_gaps, reduction_gaps = abs(variances - formulas[:, 0]), abs(falls - formulas[:, 1, 1:])
+    biases = [each.own.monte_carlo["posterior"].gradient_bias.value for each in checked]
+    of_state, of_posterior = (
+        np.concatenate([each.own.monte_carlo[b].step_gradient_variance.value for each in checked])
+        for b in ("observation-state", "posterior")
+    )
+    step_rises = of_posterior - of_state
     off_model_biases = [
         np.linalg.norm(each.in_other.gradient.value - each.own.gradient.value)
         + each.in_other.monte_carlo["posterior"].gradient_bias.value
@@ -165,34 +165,24 @@ def claims(checked: list[Checked]) -> list[Claim]:
             [_variance(m.in_other, "posterior") - _variance(m.own, baseline) for m in mdps]
         )
 
+    from_prior, from_posterior = rises_from("prior"), rises_from("posterior")
     largest = {
-        "Table 2: the largest gap between a variance and its formula": abs(
-            variances - formulas[:, 0]
-        ),
-        "Table 2: the largest gap between a reduction and its formula": abs(
-            falls - formulas[:, 1, 1:]
-        ),
+        "Table 2: the largest gap between a variance and its formula": variance_gaps,
+        "Table 2: the largest gap between a reduction and its formula": reduction_gaps,
         "Theorem 1: the largest rise in advantage variance down the table": -falls,
-        "Theorem 2: the largest bias of the posterior gradient": [
-            p.gradient_bias.value for p in posteriors
-        ],
-        "Theorem 3: the largest rise in a step's gradient variance from v(S) to u(H)": np.concatenate(
-            step_rises
-        ),
-        "Theorem 4: the number of second models that break its conditions": sum(
-            not each.is_equivalent for each in checked
-        ),
+        "Theorem 2: the largest bias of the posterior gradient": biases,
+        "Theorem 3: the largest rise in a step's gradient variance from v(S) to u(H)": step_rises,
         "Theorem 4: the largest bias with a second model's posterior": off_model_biases,
-        "Theorem 5: in MDPs, the largest rise from v(H) to a second model's posterior": rises_from(
-            "prior"
-        ),
-        "Corollary 1: the same, from the MDP's own posterior": rises_from("posterior"),
+        "Theorem 5: in MDPs, the largest rise from v(H) to a second model's posterior": from_prior,
+        "Corollary 1: the same, from the MDP's own posterior": from_posterior,
     }
+    unequal = sum(not each.is_equivalent for each in checked)
     return [
         *(below(what, np.max(values), ROUNDING) for what, values in largest.items()),
+        below("Theorem 4: the number of second models that break its conditions", unequal, 1),
         # Baselines that were all the same would pass the inequalities, but not this.
         above("Theorem 1: the least of each row's largest fall", falls.max(axis=0).min(), 1e-3),
-        above("Corollary 1: the largest fall", -rises_from("posterior").min(), 1e-3),
+        above("Corollary 1: the largest fall", -from_posterior.min(), 1e-3),
     ]
 
 
@@ -224,7 +214,7 @@ def _draw(stem: Path, checked: list[Checked]) -> None:
                 both = [_variance(analysis, "posterior")[0] / none for analysis in each[1:3]]
                 mdps.plot(["its own", "chance as\nhidden state"], both, **style)
         chain.set(title="Theorem 1, at $t = 1$", xlabel="Baseline", ylim=(0, 1.03))
-        chain.set_ylabel("Advantage variance, over that with no baseline")
+        chain.set_ylabel("Advantage variance,\nover that with no baseline")
         mdps.set(
             title="Corollary 1, in MDPs at $t = 0$",
             xlabel="Model of the posterior",

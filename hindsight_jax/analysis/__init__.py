@@ -1,1 +1,1 @@
-"""What each baseline would buy for a fixed policy: exactly where that fits a budget, else sampled."""
+"""What each baseline would buy on a model: exactly where that fits a budget, else sampled."""

@@ -54,7 +54,7 @@ def analyze(
         discount: Likewise.
         env_params: The environment's parameters, if not its defaults.
         budget: How many terms each stage of the exact computation may take. The rest is sampled.
-        samples: How many episodes to sample, at least. By default 10,000, or fewer if they are costly.
+        samples: How many episodes to sample, at least. By default 10,000, or fewer if costly.
         seed: For the samples.
     """
     if samples is not None:

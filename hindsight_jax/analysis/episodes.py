@@ -20,7 +20,7 @@ class Episodes(NamedTuple):
     """Arrays [episode, T, ...]. They are zero after an episode's end."""
 
     running: Any
-    steps: Step  # with returns
+    steps: Any  # a Step, with returns
     beliefs: Any = None  # [Z] given H_t, rewards included
     posteriors: Any = None  # [Z]
     scores: Any = None  # [P] ψ_t

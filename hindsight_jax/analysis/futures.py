@@ -14,6 +14,7 @@ from hindsight_jax.analysis.graph import NEGLIGIBLE, Layer
 from hindsight_jax.ragged import (
     bounds_by,
     group_by_direction,
+    places_by,
     ratio,
     spread,
     sum_by,
@@ -68,8 +69,7 @@ def fit(
     beliefs = beliefs / beliefs.sum(axis=1, keepdims=True)
     products, targets = np.zeros((count, 2, width, width)), np.zeros((count, 2, width))
     bounds = bounds_by(futures.actor, actor_of.max() + 1)
-    order = np.argsort(actor_of)
-    for nodes in np.split(order, np.flatnonzero(np.diff(actor_of[order])) + 1):
+    for nodes in places_by(actor_of):
         actor = actor_of[nodes[0]]
         _, beta, weights, returns = take(futures, slice(bounds[actor], bounds[actor + 1]))
         scale = beta.sum(axis=1)

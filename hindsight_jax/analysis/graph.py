@@ -93,7 +93,7 @@ def merge_by_memory(table: Table, rollout: Rollout, budget: Budget) -> list[Laye
         node = cells // mass.shape[1]
         states = (obs[node], hidden.ravel()[cells])
         scores = len(obs) * rollout.env.num_actions * parameter_shape(rollout)[1]
-        budget.spend(table.count(*states), stored=scores)
+        budget.spend(table.count_outcomes(*states), stored=scores)
         actors = Actors(obs, hidden, *ask(choices, rollout, obs.astype(np.int32), *known))
         check_policy(actors.action_probs, actors.scores, obs)
 
@@ -105,7 +105,7 @@ def merge_by_memory(table: Table, rollout: Rollout, budget: Budget) -> list[Laye
         )
         seen = (node[owner], action, listed.obs, levels(listed.reward), listed.terminated)
         move, first = group(*seen)
-        moves = Moves(*take(seen, first), child=np.full(len(first), END))  # type: ignore[call-arg]
+        moves = Moves._make([*take(seen, first), np.full(len(first), END)])
         links = Links(cells[owner], move, prob, listed.reward, np.full(len(move), END))
         layers.append(Layer(running, actors, np.arange(len(obs)), mass, moves, links))
         if len(layers) == horizon or moves.terminated.all():
@@ -113,10 +113,9 @@ def merge_by_memory(table: Table, rollout: Rollout, budget: Budget) -> list[Laye
 
         budget.spend(stored=len(first) * known_size * 8)
         on = ~moves.terminated
-        step = Step(obs[moves.node], moves.action, listed.reward[first], moves.obs, ~on)
-        obs, known, moves.child[on] = _merge_knowledge(
-            rollout, known, moves.node[on], take(step, on)
-        )
+        made = (obs[moves.node], moves.action, listed.reward[first], moves.obs, ~on)
+        step = Step(*take(made, on))
+        obs, known, moves.child[on] = _merge_knowledge(rollout, known, moves.node[on], step)
         on = on[move]
         running *= flow[on].sum()
         hidden, mass, links.target[on] = _settle(
@@ -165,8 +164,9 @@ def _merge_knowledge(
         step = jax.tree.map(lambda f: f.astype(np.int32) if f.dtype.kind == "i" else f, step)
         known = ask(Rollout.next_knowledge, rollout, *take(known, node), step)
     columns = [leaf.reshape(len(node), -1) for leaf in jax.tree.leaves(known)]
-    child, first = group_close(step.next_obs, np.hstack([np.empty((len(node), 0)), *columns]))
-    return np.asarray(step.next_obs)[first], take(known, first), child
+    obs = np.asarray(step.next_obs)
+    child, first = group_close(obs, np.hstack([np.empty((len(node), 0)), *columns]))
+    return obs[first], take(known, first), child
 
 
 def _settle(

@@ -9,6 +9,7 @@ The whole gradient's square pairs each step with the sum of those before it. Tha
 in the sum, so merged histories need to carry only the sum's mean.
 """
 
+import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -54,13 +55,9 @@ def policy_gradient(problem: Problem) -> np.ndarray:
 
 
 def spend_on_whole_gradients(budget: Budget, problem: Problem) -> None:
-    size = np.prod(problem.shape)
-    budget.spend(stored=16 * size * max(layer.mass.size for layer in problem.layers))
-    budget.spend(
-        flops=sum(
-            20 * size * (len(each.links.move) + 4 * each.mass.size) for each in problem.layers
-        )
-    )
+    size, cells = math.prod(problem.shape), [layer.mass.size for layer in problem.layers]
+    links = sum(len(layer.links.move) for layer in problem.layers)
+    budget.spend(stored=16 * size * max(cells), flops=20 * size * (links + 4 * sum(cells)))
 
 
 def measure(
@@ -136,7 +133,7 @@ class _Tally:
 
 
 class _Step:
-    """What all estimators need of one layer. Vectors are by link, unless they are said not to be."""
+    """What all estimators need of one layer. Vectors are by link, unless said not to be."""
 
     def __init__(self, problem: Problem, time: int) -> None:
         self.time, self.layer, self._shape = time, problem.layers[time], problem.shape
@@ -204,10 +201,8 @@ class _Step:
 
     def add_scores(self, later_sums: np.ndarray, factors: Any) -> np.ndarray:
         """Add the mean of factor × ψ_t to each next cell's sum."""
-        scores, (observations, size) = (
-            self.layer.actors.scores.reshape(-1, self._shape[1]),
-            self._shape,
-        )
+        observations, size = self._shape
+        scores = self.layer.actors.scores.reshape(-1, size)
         row = self._target * observations + self.layer.actors.obs[self._actor[self._on]]
         weights = self._share * np.broadcast_to(factors, self.flow.shape)[self._on]
         shape = (self._later_cells * observations, len(scores))

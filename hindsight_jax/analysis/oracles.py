@@ -57,13 +57,8 @@ class GraphOracle:
             for name, values in self._at(time, nodes[rows], now).items():
                 found[name][:, rows, time] = values
             step = now.steps
-            seen = (
-                nodes[rows],
-                step.action,
-                step.next_obs,
-                self._levels(step.reward),
-                step.terminated,
-            )
+            level = self._levels(step.reward)
+            seen = (nodes[rows], step.action, step.next_obs, level, step.terminated)
             move, first = group(*map(np.concatenate, zip(layer.moves[:-1], seen, strict=True)))
             if len(first) > len(layer.moves.node):
                 raise InputError("the environment's steps differ from the outcomes that it lists")
@@ -121,7 +116,7 @@ class TableOracle:
     approximate: tuple[str, ...] = ()
 
     def __init__(self, rollout: Rollout, mass: np.ndarray, mean: np.ndarray) -> None:
-        obs, hidden = np.indices(mean.shape[1:])
+        obs, hidden = np.meshgrid(*map(np.arange, mean.shape[1:]), indexing="ij")
         self._tables = values_of_states(rollout, obs, hidden, mass, mean)
 
     def __call__(self, episodes: Episodes, batch: int) -> dict[str, np.ndarray]:

@@ -15,10 +15,8 @@ class Reactive:
 
     def __init__(self, table: Table, rollout: Rollout, budget: int) -> None:
         env, horizon = rollout.env, rollout.env_params.max_steps_in_episode
-        shape, discount = (
-            (env.num_observations, env.num_hidden),
-            float(np.asarray(rollout.env_params.discount)),
-        )
+        shape = (env.num_observations, env.num_hidden)
+        discount = float(np.asarray(rollout.env_params.discount))
         Budget(budget).spend(stored=(horizon + 2 * env.num_actions) * np.prod(shape))
         obs = np.arange(env.num_observations, dtype=np.int32)
         probs, scores = ask(choices, rollout, obs, None, None)

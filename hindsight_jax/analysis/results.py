@@ -1,5 +1,6 @@
 """What an analysis returns."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
@@ -39,6 +40,9 @@ class Estimate(NamedTuple):
     def unavailable(cls, *shape: int) -> "Estimate":
         nothing = np.full(shape, np.nan)[()]
         return cls(nothing, nothing, nothing, "unavailable")
+
+    def map(self, change: Callable[[Any], Any]) -> "Estimate":
+        return Estimate(change(self.value), change(self.low), change(self.high), self.method)
 
 
 class Estimator(NamedTuple):

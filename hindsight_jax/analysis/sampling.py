@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -28,6 +29,7 @@ from hindsight_jax.rollout import Rollout
 GROUPS = 20  # of episodes. The jackknife leaves out one at a time.
 _T_QUANTILE = special.stdtrit(GROUPS - 1, (1 + CONFIDENCE) / 2)
 _UNBIASED: Key = ("history-state", False)  # stands for the policy gradient where that is not known
+_PRIVILEGED = TWINS | dict.fromkeys(("prior", "fitted", "optimal"), "history-state")
 
 
 class _Sums(NamedTuple):
@@ -40,19 +42,11 @@ class _Sums(NamedTuple):
 
 
 class Sample:
-    def __init__(
-        self,
-        rollout: Rollout,
-        oracle: Oracle,
-        batches: int,
-        batch_size: int,
-    ) -> None:
+    def __init__(self, rollout: Rollout, oracle: Oracle, batches: int, batch_size: int) -> None:
         """Each group has `batches` batches."""
         self._rollout, self._approximate = rollout, oracle.approximate
-        self._horizon, self._shape = (
-            rollout.env_params.max_steps_in_episode,
-            parameter_shape(rollout),
-        )
+        self._horizon = rollout.env_params.max_steps_in_episode
+        self._shape = parameter_shape(rollout)
         self._group_size = batches * batch_size
         self._running, self._returns = np.zeros((GROUPS, self._horizon)), np.zeros(GROUPS)
         self._sums: dict[Key, _Sums] = {}
@@ -64,12 +58,8 @@ class Sample:
 
     def evaluation(self) -> Evaluation:
         gradient = self._mean(self._sums[_UNBIASED].gradients)
-        ends = (as_parameters(self._rollout, each) for each in gradient[:3])
-        return Evaluation(
-            self._mean(self._returns),
-            Estimate(*ends, "sampled"),
-            self._mean(self._running),  # type: ignore[call-arg]
-        )
+        gradient = gradient.map(partial(as_parameters, self._rollout))
+        return Evaluation(self._mean(self._returns), gradient, self._mean(self._running))
 
     def estimators(self, gradient: Any, exact: dict[Key, Estimator]) -> dict[Key, Estimator]:
         """`gradient` [O, P] and `exact` are whatever is known exactly, and narrow the intervals."""
@@ -83,19 +73,22 @@ class Sample:
         found = {}
         for key, sums in self._sums.items():
             method: Method = "approximate" if key[0] in self._approximate else "sampled"
-            twin = (TWINS.get(key[0], "history-state"), key[1])
+            twin = (_PRIVILEGED.get(key[0], key[0]), key[1])
             known = exact.get(twin, Estimator.unavailable(self._horizon))
+            bias = known.gradient_bias  # It has its twin's mean, by the law of total expectation.
+            if bias.method != "exact":
+                bias = _norm(sums.gradients / self._group_size - gradient, method)
             found[key] = Estimator(
                 _variance(by_step[key], by_step.get(twin), known.advantage_variance, method),
                 Estimate.unavailable(self._horizon),
                 _variance(whole[key], whole.get(twin), known.gradient_variance, method),
-                _norm(sums.gradients / self._group_size - gradient, method),
+                bias,
             )
         return found
 
     def _check(self, episodes: Episodes) -> None:
-        probs, scores, obs = (episodes.steps.action_probs, episodes.scores, episodes.steps.obs)
-        check_policy(*(field[episodes.running] for field in (probs, scores, obs)))
+        steps, real = episodes.steps, episodes.running
+        check_policy(steps.action_probs[real], episodes.scores[real], steps.obs[real])
         if not episodes.possible.all():
             raise ImpossibleHistoryError(
                 f"{self._rollout.env.name} produced an episode that it gives no probability"

@@ -38,7 +38,7 @@ def returns_by_layer(layers: list[Layer], discount: float) -> list[Returns]:
 def values_of_states(
     rollout: Rollout, obs: np.ndarray, hidden: np.ndarray, mass: np.ndarray, mean: np.ndarray
 ) -> dict[str, np.ndarray]:
-    """The baselines that need no belief, from the mass and mean return [T, *hidden.shape] of cells."""
+    """The baselines that need no belief. The mass and the mean return are [T, *hidden.shape]."""
     obs, hidden = np.broadcast_to(obs, hidden.shape).ravel(), hidden.ravel()
 
     def mean_given(*given: np.ndarray) -> np.ndarray:

@@ -18,7 +18,7 @@ Choice = tuple[sparse.csr_array, np.ndarray]
 
 
 class Factors(NamedTuple):
-    """Each function takes arrays of indices, in the order action, state, next state, observation."""
+    """Each function takes arrays of indices: action, state, next state, observation."""
 
     start: np.ndarray  # [S]
     transitions: Callable[..., Choice]  # (a, s)
@@ -41,11 +41,8 @@ class Factors(NamedTuple):
         step = (action[row], state[row], reached)
         edge, obs, obs_prob = _spread(*self.emissions(*step))
         prob = prob[edge] * obs_prob
-        edge, obs, prob = (
-            edge[prob > 0],
-            obs[prob > 0],
-            prob[prob > 0],
-        )  # The product can underflow.
+        kept = prob > 0  # The product can underflow.
+        edge, obs, prob = edge[kept], obs[kept], prob[kept]
         reward = np.full(len(edge), np.nan)
         varies = np.isnan(self.pay[step[:2]])[edge]
         reward[varies] = self.rewards(*(index[edge[varies]] for index in step), obs[varies])

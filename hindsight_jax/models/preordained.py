@@ -1,8 +1,8 @@
 """Chance as hidden state (section 4.2 of Nota et al.).
 
 A step's outcome is picked by a uniform number. Only its place among the model's cumulative
-probabilities matters, which is one of a few kinds of luck. Drawing the luck some steps early changes
-no history's probability, but lets hindsight learn of it.
+probabilities matters, which is one of a few kinds of luck. Drawing the luck some steps early
+changes no history's probability, but lets hindsight learn of it.
 """
 
 from dataclasses import dataclass
@@ -43,10 +43,8 @@ def preordain(
     if steps is None:
         steps = max(1, int(np.log2(_DEFAULT_RUNS_OF_LUCK) / np.log2(max(kinds, 2))))
     steps = min(check_count("steps", steps, 2**62), horizon)
-    if (
-        env.num_observations * env.num_hidden * env.num_actions * kinds ** (steps + 1)
-        > MAX_OUTCOMES
-    ):
+    cases = env.num_observations * env.num_hidden * env.num_actions
+    if cases * kinds ** (steps + 1) > MAX_OUTCOMES:
         raise InputError(
             f"{env.name} has {kinds:,} kinds of luck. Drawing {steps} steps of it in advance would "
             f"give more than {MAX_OUTCOMES:,} outcomes"
@@ -56,7 +54,7 @@ def preordain(
 
 @dataclass(frozen=True, eq=False)
 class Preordained(FiniteEnv):
-    """A hidden value is the model's own, followed by the coming luck as digits, the next one last."""
+    """A hidden value is the model's own, and then the coming luck as digits, the next one last."""
 
     model: FiniteEnv
     model_params: FiniteParams
@@ -102,7 +100,7 @@ class Preordained(FiniteEnv):
         first = self.model.checked_start(self.model_params)
         chances = reduce(np.kron, [np.diff(self.borders)] * self.steps)
         return outcomes(
-            prob=jnp.outer(first.prob, chances).ravel(),
+            prob=(first.prob[:, None] * chances).ravel(),
             obs=jnp.repeat(first.obs, self._runs),
             hidden=(first.hidden[:, None] * self._runs + jnp.arange(self._runs)).ravel(),
         )

@@ -33,15 +33,12 @@ def check_by_trial(env: POMDP, params: FiniteParams, has_likelihood: bool) -> No
     first = is_index(steps.hidden, env.num_hidden) & is_index(steps.obs, env.num_observations)
     if not first[:, 0].all():
         raise InputError(f"{env.name}.begin gives a hidden value or an obs_index out of range")
+    rows, readings = env.num_observations, steps.next_reading.reshape(*real.shape, -1)
     sound = {
         f"a hidden value outside 0 to {env.num_hidden - 1}": is_index(reached, env.num_hidden),
-        f"an obs_index outside 0 to {env.num_observations - 1}": is_index(
-            steps.next_obs, env.num_observations
-        ),
+        f"an obs_index outside 0 to {rows - 1}": is_index(steps.next_obs, rows),
         "a reward that is not finite": np.isfinite(steps.reward),
-        "an observation that is not finite": np.isfinite(steps.next_reading)
-        .reshape(*real.shape, -1)
-        .all(axis=-1),
+        "an observation that is not finite": np.isfinite(readings).all(axis=-1),
     }
     if has_likelihood:
         truth = reached[..., None] == np.arange(env.num_hidden)
@@ -64,7 +61,7 @@ def check_by_trial(env: POMDP, params: FiniteParams, has_likelihood: bool) -> No
 
 @partial(jax.jit, static_argnums=(0, 2, 3))
 def _play(env: POMDP, params: FiniteParams, count: int, has_likelihood: bool) -> Any:
-    """By episode and time: the step, the hidden value reached, if it is real, and the next belief."""
+    """By episode and time: the step, the next hidden value, if it is real, the next belief."""
     policy, horizon = POLICIES["reactive"], params.max_steps_in_episode
     filter_ = exact_filter(env, params, uses_rewards=True) if has_likelihood else None
     stream = jnp.zeros(2, jnp.uint32)

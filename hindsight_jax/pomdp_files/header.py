@@ -114,7 +114,7 @@ def read_start(tokens: Tokens, states: Elements) -> np.ndarray:
     if tokens.skip("start"):
         form = tokens.take().text if tokens.next.text in ("include", "exclude") else None
         take_colon(tokens, "start")
-        # A lone integer is a position, unless there is one state and it is that state's probability.
+        # A lone integer is a position, unless it is the probability of the only state.
         is_alone = tokens.after.kind != "number" and tokens.after.text not in ("+", "-")
         is_position = tokens.next.text.isdigit() and is_alone
         if form or tokens.next.is_name or (is_position and len(states) > 1):

@@ -69,7 +69,7 @@ def _steps(env: FiniteEnv, table: Table, notes: list[str]) -> tuple[_Steps, np.n
     """The steps, the start's probabilities, and the number of observations."""
     is_reached = np.diff(table.bounds)[table.row_of[..., 0]] > 0
     obs, hidden = np.nonzero(is_reached)
-    if (count := table.count(obs, hidden)) > MAX_OUTCOMES:
+    if (count := table.count_outcomes(obs, hidden)) > MAX_OUTCOMES:
         raise InputError(too_many_outcomes(count))
     number, states = np.cumsum(is_reached).reshape(is_reached.shape) - 1, len(obs)
     if len(table.row_of) > 1:
@@ -117,10 +117,8 @@ def _split_states(steps: _Steps, start: np.ndarray, notes: list[str]) -> tuple[_
     """Where T, O and R cannot express the ways into a state, give each way a copy of it."""
     reward = np.unique(steps.reward, return_inverse=True)[1]
     outcome, first = group(*steps[:4], reward)
-    steps, reward = (
-        _Steps(*(f[first] for f in steps[:-1]), np.bincount(outcome, steps.prob)),
-        reward[first],
-    )
+    steps = _Steps(*(f[first] for f in steps))._replace(prob=np.bincount(outcome, steps.prob))
+    reward = reward[first]
     (edge, edges), (sight, _) = group(*steps[:3]), group(steps.action, steps.reached, steps.obs)
     emission = steps.prob / np.bincount(edge, steps.prob)[edge]
     # O holds an observation's probability only if it is the same by every way into the state.
