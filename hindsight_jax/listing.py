@@ -3,7 +3,6 @@
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
 from hindsight_jax.errors import InputError
@@ -22,7 +21,7 @@ class Listing(NamedTuple):
 
     prob: np.ndarray  # [N]
     running: np.ndarray  # [N, T] whether the episode has a step t
-    steps: Step  # NumPy arrays [N, T, ...], with times, returns and exact posteriors
+    steps: Step  # NumPy arrays [N, T, ...], with times and returns
 
     def conditional_mean(self, values: np.ndarray, *given: Any) -> np.ndarray:
         """[N] E[values | given], for arrays that have a row per episode."""
@@ -59,6 +58,17 @@ class Listing(NamedTuple):
         whole = self.whole_history()
         return np.column_stack([self.conditional_mean(v, *whole) for v in self.state_values().T])
 
+    def smoothed(self, model: FiniteEnv) -> "Listing":
+        """With the exact posterior of each step."""
+
+        def infer(steps: Step, length: jax.Array) -> jax.Array:
+            posterior = ExactHindsight(model).infer(jax.random.key(0), Trajectory.of(steps, length))
+            return jax.vmap(posterior.at)(steps.time)
+
+        with jax.enable_x64(True):
+            posteriors = jax.jit(jax.vmap(infer))(self.steps, self.running.sum(axis=1))
+        return self._replace(steps=self.steps._replace(posterior=np.asarray(posteriors)))
+
 
 def list_episodes(
     env: FiniteEnv, horizon: int | None = None, action_probs: np.ndarray | None = None
@@ -69,15 +79,11 @@ def list_episodes(
         action_probs = np.full((env.num_observations, env.num_actions), 1 / env.num_actions)
     with jax.enable_x64(True):
         prob, steps = _grow(env, params, action_probs)
-        running = np.cumsum(steps.terminated, axis=1) - steps.terminated == 0
-
-        def look_back(steps: Step, length: jax.Array) -> Step:
-            trajectory = Trajectory.of(steps, length).with_returns(jnp.asarray(params.discount))
-            posterior = ExactHindsight(env).infer(jax.random.key(0), trajectory)
-            step_at = trajectory.with_field("posterior", posterior.at).at
-            return jax.vmap(step_at)(jnp.arange(trajectory.capacity, dtype=jnp.int32))
-
-        steps = jax.device_get(jax.jit(jax.vmap(look_back))(steps, running.sum(axis=1)))
+    running = np.cumsum(steps.terminated, axis=1) - steps.terminated == 0
+    times = np.arange(running.shape[1])
+    discounting = np.tril(float(np.asarray(params.discount)) ** abs(times[:, None] - times))
+    returns = np.asarray(steps.reward) @ discounting
+    steps = steps._replace(time=np.broadcast_to(times, running.shape), return_=returns)
     return Listing(prob, running, steps)
 
 

@@ -125,7 +125,7 @@ def _entropy(listing: Listing) -> float:
 
 
 def _measure(training: Training, trained: Trained, stops: np.ndarray) -> xr.Dataset:
-    listings = {name: list_episodes(env) for name, env in ENVS.items()}
+    listings = {name: list_episodes(env).smoothed(env) for name, env in ENVS.items()}
     errors = []
     for name, agent in zip(training.names, training.plan.agents, strict=True):
         snapshots = [snapshot[name].baseline for snapshot in trained.snapshots]

@@ -51,7 +51,7 @@ def report_training(training: Training, trained: Trained, agent: str = "reinforc
     device = describe_devices(training.plan.devices)
     notes = [
         f"{dataset.diverged.size:,} runs took {steps:,} steps in {trained.run_seconds:.2f} s on "
-        f"{device} ({steps / trained.run_seconds / 1e6:.1f}M steps a second), after "
+        f"{device} ({steps / trained.run_seconds / 1e6:.3g}M steps a second), after "
         f"{trained.compile_seconds:.1f} s of compiling."
     ]
     if diverged := int(dataset.diverged.sum()):

@@ -27,7 +27,6 @@ from hindsight_jax.ragged import group, ratio
 from hindsight_jax.rollout import Rollout
 
 GROUPS = 20  # of episodes. The jackknife leaves out one at a time.
-_T_QUANTILE = special.stdtrit(GROUPS - 1, (1 + CONFIDENCE) / 2)
 _UNBIASED: Key = ("history-state", False)  # stands for the policy gradient where that is not known
 _PRIVILEGED = TWINS | dict.fromkeys(("prior", "fitted", "optimal"), "history-state")
 
@@ -124,9 +123,13 @@ class Sample:
 
     def _mean(self, sums: np.ndarray) -> Estimate:
         means = sums / self._group_size
-        margin = _T_QUANTILE * means.std(axis=0, ddof=1) / GROUPS**0.5
+        margin = _t_quantile() * means.std(axis=0, ddof=1) / GROUPS**0.5
         mean = means.mean(axis=0)
         return Estimate(mean, mean - margin, mean + margin, "sampled")
+
+
+def _t_quantile(freedom: int = GROUPS - 1) -> float:
+    return special.stdtrit(freedom, (1 + CONFIDENCE) / 2)
 
 
 def _summing(groups: np.ndarray, count: int) -> sparse.csr_array:
@@ -154,12 +157,17 @@ def _jackknife(statistic: Callable[..., Any], *sums: np.ndarray) -> np.ndarray:
 
 
 def _variance(own: np.ndarray, twin: Any, known: Estimate, method: Method) -> Estimate:
+    leverage, freedom = np.zeros(()), GROUPS - 1
     if known.method == "exact":
         # The same episodes missed the twin's variance by a known amount, and this one alike.
         ours, theirs = (each[1:] - each[1:].mean(axis=0) for each in (own, twin))
         slope = ratio(np.sum(ours * theirs, axis=0), np.sum(theirs**2, axis=0))
         own = own - slope * (twin - known.value)
-    margin = _T_QUANTILE * own[1:].std(axis=0) * (GROUPS - 1) ** 0.5
+        # The slope is an estimate too, and its error grows with that miss.
+        leverage = ratio((twin[0] - known.value) ** 2, np.mean(theirs**2, axis=0))
+        freedom -= 1
+    spread = own[1:].var(axis=0) * ((GROUPS - 1) ** 2 + leverage) / freedom
+    margin = _t_quantile(freedom) * spread**0.5
     value, low, high = np.maximum([own[0], own[0] - margin, own[0] + margin], 0)
     return Estimate(value, low, high, method)
 
@@ -168,7 +176,7 @@ def _norm(means: np.ndarray, method: Method) -> Estimate:
     """The length of a vector, from each group's estimate of it."""
     length = np.linalg.norm(means.mean(axis=0))
     noise = means.var(axis=0, ddof=1).sum() / GROUPS
-    margin = _T_QUANTILE * noise**0.5
+    margin = _t_quantile() * noise**0.5
     # Noise adds to a squared length, so it is taken off again.
     return Estimate(
         max(length**2 - noise, 0) ** 0.5, max(length - margin, 0), length + margin, method
