@@ -63,3 +63,87 @@ def one_observation_model(prior, horizon, **steps):
     steps["obs"] = np.zeros_like(steps["prob"], int)
     starts = {"prob": np.array(prior), "obs": 0, "hidden": np.arange(len(prior))}
     return ArrayEnv(1, len(prior), 1), Arrays(horizon, 1.0, starts, steps)
+
+
+def random_arrays(seed, states=3, actions=2, observations=2, ends=True, by_state_left=False):
+    """The arguments of `from_arrays`. Some rows are alike, and some rewards depend on all four."""
+    rng = np.random.default_rng(seed)
+
+    def distributions(*shape):
+        weights = rng.random(shape) * (rng.random(shape) < 0.7)
+        weights[..., rng.integers(shape[-1])] += 0.1
+        return weights / weights.sum(axis=-1, keepdims=True)
+
+    moves = (actions, states, states)
+    start, transitions = distributions(states), distributions(*moves)
+    transitions[rng.random(moves[:2]) < 0.3] = start
+    rewards = rng.choice([-1.0, 0.0, 2.5], (*moves, observations))
+    is_flat = rng.random(moves[:2]) < 0.5
+    rewards[is_flat] = rewards[is_flat][:, :1, :1]
+    return {
+        "start": start,
+        "transitions": transitions,
+        "observations": distributions(*(moves if by_state_left else moves[:2]), observations),
+        "rewards": rewards,
+        "terminated": (rng.random(moves) < 0.2) & ends,
+    }
+
+
+def written_out(arrays, horizon=3, discount=0.9, rewards_are_seen=False):
+    """The same model with every outcome of every step, for `reference`."""
+    actions, states, _, observations = shape = arrays["rewards"].shape
+    shown = arrays["observations"].reshape(actions, -1, states, observations)
+    fields = {
+        "prob": arrays["transitions"][..., None] * shown,
+        "obs": np.arange(observations),
+        "hidden": np.arange(states)[:, None],
+        "reward": arrays["rewards"],
+        "terminated": arrays["terminated"][..., None],
+    }
+    steps = {
+        key: np.stack(
+            [np.broadcast_to(field, shape).reshape(actions, states, -1).swapaxes(0, 1)]
+            * (observations + 1)
+        )
+        for key, field in fields.items()
+    }
+    blank = np.full(states, observations)
+    starts = {"prob": arrays["start"], "obs": blank, "hidden": np.arange(states)}
+    env = ArrayEnv(observations + 1, states, actions, rewards_are_seen)
+    return env, Arrays(horizon, discount, starts, steps)
+
+
+@dataclass(frozen=True)
+class Remembering(hj.Policy):
+    """It leans to the action numbered by the sum of all observations so far."""
+
+    def init(self, env):
+        return jnp.zeros((env.num_observations, env.num_actions))
+
+    def start_memory(self, obs):
+        return obs % 2
+
+    def remember(self, memory, action, reward, next_obs):
+        return (memory + next_obs) % 2
+
+    def logits(self, row, memory):
+        return row + 2 * (jnp.arange(len(row)) == memory)
+
+
+TIGER = """\
+discount: 0.95
+values: reward
+states: left right
+actions: listen open-left open-right
+observations: heard-left heard-right
+T: * uniform
+T: listen identity
+O: * uniform
+O: listen
+0.85 0.15
+0.15 0.85
+R: * : * : * : * 10
+R: listen : * : * : * -1
+R: open-left : left : * : * -100
+R: open-right : right : * : * -100
+"""

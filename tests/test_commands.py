@@ -11,7 +11,6 @@ import xarray as xr
 import hindsight_jax as hj
 from hindsight_envs import FourGridworld
 from hindsight_experiments import convergence, gridworld, tables
-from hindsight_experiments.cli import main
 
 TRAINING_KEYS = {"runs", "env_steps", "compile_seconds", "run_seconds", "device"}
 

@@ -154,7 +154,7 @@ class ShortGridworld(FourGridworld):
     [Traffic(), TrafficMDP(), Fork(), ForkPreordained(), ShortHeavenHell(1), ShortGridworld()],
 )
 def test_statistics_are_sufficient_and_the_smoother_agrees_with_the_listing(env):
-    listing = list_episodes(env)
+    listing = list_episodes(env).smoothed(env)
     steps = jax.tree.map(lambda field: field[listing.running], listing.steps)
     statistics = np.asarray(jax.vmap(env.statistic)(steps.posterior))
     assert statistics.max() < env.num_statistics
