@@ -40,7 +40,8 @@ class Rollout(struct.PyTreeNode):
     episode: jax.Array
 
     def start(self) -> Position:
-        _, chance = self._chances(-1)
+        uniform, key = self._chances(-1)
+        chance = key if self.env.draws_from_keys else uniform
         state = self.env.draw_start(chance, self.env_params)
         return Position(state, *self.first_knowledge(state.obs, state.reading), jnp.ones((), float))
 
