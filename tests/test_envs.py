@@ -11,7 +11,15 @@ from hindsight_jax.listing import list_episodes
 from hindsight_jax.tabulating import tabulate
 from models import random_model
 
-NAMES = ["Traffic", "TrafficMDP", "Fork", "ForkPreordained", "FourGridworld", "HeavenHell-3"]
+NAMES = [
+    "Traffic",
+    "TrafficMDP",
+    "Fork",
+    "ForkPreordained",
+    "FourGridworld",
+    "HeavenHell-3",
+    "GoodBad",
+]
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -41,7 +49,7 @@ def test_the_gymnax_interface(name):
     )
     assert valid.all()
     assert reward.dtype == np.float32
-    assert reward.min() < 0 < reward.max()
+    assert reward.min() < reward.max()
     np.testing.assert_array_equal(done, time == 0)
 
 

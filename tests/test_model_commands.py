@@ -35,6 +35,11 @@ def test_info(hindsight):
     assert hindsight("info test_simulated:Signal --json")["uniform_return"] is None
 
 
+def test_a_model_that_a_module_has_already_made(hindsight):
+    Path("made.py").write_text("from test_own_models import tiger\nenv = tiger()")
+    assert hindsight("compare made:env tiger.POMDP --json")["equivalent"]
+
+
 def test_analyze_reports_what_python_computes(hindsight):
     env = hj.from_arrays(**random_arrays(0, ends=False), discount=0.9)
     hj.write_pomdp(env, "random.POMDP")

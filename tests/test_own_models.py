@@ -178,6 +178,11 @@ def test_a_faulty_function_is_refused_with_the_state_and_action(given, message):
         tiger(step, observations=SIDES)
 
 
+def test_a_functions_own_error_gets_the_state_and_action():
+    with pytest.raises(KeyError, match="state 'right' with action 'listen'"):
+        tiger(lambda side, action: {"left": tiger_step}[side](side, action))
+
+
 def test_a_function_with_endless_states_is_refused(monkeypatch):
     monkeypatch.setattr("hindsight_jax.models.table_env.MAX_LABELS", 100)
     with pytest.raises(hj.InputError, match="number of states"):

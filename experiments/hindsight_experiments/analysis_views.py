@@ -9,7 +9,8 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from hindsight_experiments.figures import COLOURS, figure_saved_as
-from hindsight_experiments.report import Table
+from hindsight_experiments.report import Report, Table
+from hindsight_experiments.terminal import print_tables
 from hindsight_jax import Analysis, Estimate
 from hindsight_jax.analysis.results import Estimator
 
@@ -20,7 +21,7 @@ _MEANINGS = {
     "sampled": "* Sampled from {samples:,} episodes, with a 95% interval.",
     "approximate": "~ Sampled from {samples:,} episodes, for a baseline that was itself learned "
     "from other samples. The interval leaves out that error, which tends to add variance.",
-    "unavailable": "n/a: too costly even to sample. Raise the budget, or shorten the horizon.",
+    "unavailable": "n/a: too costly even to sample. Try a larger budget, or fewer steps.",
 }
 
 
@@ -53,6 +54,10 @@ def analysis_notes(analysis: Analysis) -> list[str]:
     notes = [note.format(samples=analysis.samples) for m, note in _MEANINGS.items() if m in methods]
     exactness = "Unmarked figures are exact." if notes else "All figures are exact."
     return [f"The expected discounted return is {text}.", exactness, *notes]
+
+
+def print_analysis(analysis: Analysis) -> None:
+    print_tables(Report({}, analysis_tables(analysis), analysis_notes(analysis)))
 
 
 def draw_analysis(analysis: Analysis, stem: str | os.PathLike[str], title: str = "") -> None:

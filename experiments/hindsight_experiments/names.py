@@ -13,7 +13,7 @@ import gymnax
 import optax
 
 from hindsight_envs import FIXED_SIZE, FourGridworld, HeavenHell
-from hindsight_jax import POMDP, FiniteEnv, InputError, read_pomdp, reinforce
+from hindsight_jax import POMDP, Baseline, FiniteEnv, InputError, Policy, read_pomdp, reinforce
 from hindsight_jax.errors import check_name
 
 _HEAVEN_HELL = r"HeavenHell-(\d{1,9})"
@@ -110,20 +110,25 @@ def _read_gridworld(path: Path) -> FourGridworld:
         raise InputError(f"{path}: {error}") from None
 
 
-def _import(name: str) -> Any:
+def _resolve(name: str) -> Any:
     # Unlike `python -m`, an installed command does not look in the current folder.
     if "" not in sys.path:
         sys.path.append("")
     try:
-        found = pkgutil.resolve_name(name)
+        return pkgutil.resolve_name(name)
     except (ImportError, AttributeError, ValueError) as error:
         raise InputError(f"cannot import {name!r}: {error}") from None
-    if not callable(found):
+
+
+def _import(name: str) -> Any:
+    if not callable(found := _resolve(name)):
         raise InputError(f"{name!r} must be a function or a class, not a {type(found).__name__}")
     return found
 
 
 def _call_factory(name: str) -> Any:
+    if isinstance(made := _resolve(name), POMDP | Policy | Baseline):
+        return made
     factory = _import(name)
     try:
         inspect.signature(factory).bind()

@@ -23,6 +23,10 @@ def show(report: Report, as_json: bool) -> None:
         return
     # A file or an old console may lack a symbol such as ‖.
     sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
+    print_tables(report)
+
+
+def print_tables(report: Report) -> None:
     console = _console()
     if not console.is_terminal:
         console.width = _WIDTH_OF_A_FILE

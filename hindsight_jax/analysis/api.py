@@ -26,7 +26,7 @@ MAX_HORIZON = 1000
 MAX_SAMPLES = 100_000_000
 MAX_SAMPLED_PARAMETERS = 2**19  # Each group of samples keeps a gradient for each estimator.
 
-_DEFAULT_SAMPLES, _FEWEST_DEFAULT_SAMPLES = 10_000, 200
+_DEFAULT_SAMPLES, _SAMPLES_TO_FIT, _FEWEST_DEFAULT_SAMPLES = 10_000, 1000, 200
 _NUMBERS_TO_SAMPLE = 5e8  # Large models and long horizons get fewer episodes, to stay near this.
 _NUMBERS_PER_BATCH = 2**22
 
@@ -168,18 +168,20 @@ def _sample(
     horizon, shape = rollout.env_params.max_steps_in_episode, parameter_shape(rollout)
     check_count("the number of parameters, to sample", np.prod(shape), MAX_SAMPLED_PARAMETERS)
     numbers = horizon * (4 * rollout.env.num_hidden + rollout.env.num_actions * shape[1])
-    if samples is None:
-        affordable = _NUMBERS_TO_SAMPLE / numbers / (horizon if exact is None else 1)
-        samples = int(np.clip(affordable, _FEWEST_DEFAULT_SAMPLES, _DEFAULT_SAMPLES))
-    group_size = -(-samples // GROUPS)
+    affordable = _NUMBERS_TO_SAMPLE / numbers / (horizon if exact is None else 1)
+    wanted = samples or int(np.clip(affordable, _FEWEST_DEFAULT_SAMPLES, _DEFAULT_SAMPLES))
+    oracle: Oracle | None = None
+    if isinstance(exact, Exact):
+        oracle = GraphOracle(exact, wanted)
+        # Wider intervals are better than no figures for `fitted` and `optimal`.
+        may_shrink = samples is None and wanted > _SAMPLES_TO_FIT and not oracle.fits
+        if may_shrink and (smaller := GraphOracle(exact, _SAMPLES_TO_FIT)).fits:
+            oracle, wanted = smaller, _SAMPLES_TO_FIT
+    elif isinstance(exact, Reactive):
+        oracle = TableOracle(rollout, exact.mass, exact.mean)
+    group_size = -(-wanted // GROUPS)
     batches = min(-(-group_size * numbers // _NUMBERS_PER_BATCH), group_size)
     batch_size = -(-group_size // batches)
     count = GROUPS * batches * batch_size
-    oracle: Oracle
-    if isinstance(exact, Exact):
-        oracle = GraphOracle(exact, count)
-    elif isinstance(exact, Reactive):
-        oracle = TableOracle(rollout, exact.mass, exact.mean)
-    else:
-        oracle = ReplayOracle(rollout, count, batch_size)
+    oracle = oracle or ReplayOracle(rollout, count, batch_size)
     return Sample(rollout, oracle, batches, batch_size), count

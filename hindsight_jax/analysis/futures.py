@@ -74,8 +74,9 @@ def fit(
         _, beta, weights, returns = take(futures, slice(bounds[actor], bounds[actor + 1]))
         scale = beta.sum(axis=1)
         beta = beta / scale[:, None]
-        evidence = beliefs[nodes] @ beta.T
-        odds = ratio(scale, evidence * (evidence > NEGLIGIBLE))
+        odds = beliefs[nodes] @ beta.T
+        # A future that the belief rules out gets huge odds, but only in terms that √α then zeroes.
+        np.divide(scale, np.maximum(odds, NEGLIGIBLE, out=odds), out=odds)
         pairs = weights[:, :, None, None] * beta[:, None, :, None] * beta[:, None, None, :]
         products[nodes] = np.tensordot(odds, pairs, 1)
         targets[nodes] = (scale * returns.T) @ beta

@@ -46,6 +46,11 @@ class GraphOracle:
         ):
             self._futures, self.approximate = self._sampled_futures(), ("fitted", "optimal")
 
+    @property
+    def fits(self) -> bool:
+        """Whether it gives `fitted` and `optimal`."""
+        return self._futures is not None
+
     def __call__(self, episodes: Episodes, batch: int) -> dict[str, np.ndarray]:
         found: dict[str, np.ndarray] = defaultdict(lambda: np.zeros((2, *episodes.running.shape)))
         nodes = np.searchsorted(self._exact.problem.layers[0].actors.obs, episodes.steps.obs[:, 0])

@@ -59,15 +59,21 @@ def from_function(
     if any(first.reward or first.terminated for first in starts):
         raise InputError(f"the start of {name} can neither pay a reward nor end the episode")
 
+    def outcomes_of(state: Hashable, action: Hashable) -> list[Outcome]:
+        where = f"{name}, in state {state!r} with action {action!r}"
+        try:
+            return _checked(step(state, action), allowed, f"{where},")
+        except Exception as error:
+            if not isinstance(error, InputError):
+                error.add_note(f"Raised by {where}.")
+            raise
+
     rows: dict[Hashable, list[list[Outcome]]] = {}
     waiting, count = [first.state for first in starts], 0
     while waiting:
         if (state := waiting.pop()) not in rows:
             check_sizes(len(rows) + 1, len(actions), 1)
-            rows[state] = [
-                _checked(step(state, a), allowed, f"{name}, in state {state!r} with action {a!r},")
-                for a in actions
-            ]
+            rows[state] = [outcomes_of(state, action) for action in actions]
             waiting += [each.state for row in rows[state] for each in row if not each.terminated]
             if (count := count + sum(map(len, rows[state]))) > MAX_OUTCOMES:
                 raise InputError(too_many_outcomes(count))
