@@ -138,6 +138,24 @@ def test_baselines_fitted_to_sampled_futures_are_marked_and_near_the_exact_ones(
         np.testing.assert_allclose(found.value, truth.value, rtol=0.05)
 
 
+@dataclass(frozen=True)
+class Faint(Remembering):
+    def start_memory(self, obs):
+        return 1e-20 * (obs % 2)
+
+    def remember(self, memory, action, reward, next_obs):
+        return 1e-20 * super().remember(memory > 0, action, reward, next_obs)
+
+    def logits(self, row, memory):
+        return super().logits(row, memory > 0)
+
+
+def test_memories_are_told_apart_however_small_they_are():
+    arguments, truth = case("changing", "remembering")
+    found = hj.evaluate(**arguments | {"policy": Faint()})
+    assert found.expected_return.value == pytest.approx(truth["expected_return"], rel=1e-10)
+
+
 def test_the_fork():
     estimators = hj.analyze(Fork()).monte_carlo
     at_the_branch = {name: each.advantage_variance.value[1] for name, each in estimators.items()}

@@ -10,6 +10,7 @@ linear in the hidden state. `split_by_belief` also keeps apart those with differ
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from hindsight_jax.analysis.actors import ask, check_policy, choices, parameter_shape, take
@@ -160,13 +161,22 @@ def _merge_knowledge(
     rollout: Rollout, known: Any, node: np.ndarray, step: Step
 ) -> tuple[np.ndarray, Any, np.ndarray]:
     """The next nodes' observations and what the policy knows there, and where each step leads."""
+    obs, signatures = np.asarray(step.next_obs), np.empty((len(node), 0))
     if jax.tree.leaves(known):
         step = jax.tree.map(lambda f: f.astype(np.int32) if f.dtype.kind == "i" else f, step)
-        known = ask(Rollout.next_knowledge, rollout, *take(known, node), step)
-    columns = [leaf.reshape(len(node), -1) for leaf in jax.tree.leaves(known)]
-    obs = np.asarray(step.next_obs)
-    child, first = group_close(obs, np.hstack([np.empty((len(node), 0)), *columns]))
+        known, signatures = ask(_next_knowledge, rollout, *take(known, node), step)
+    child, first = group_close(obs, signatures)
     return obs[first], take(known, first), child
+
+
+def _next_knowledge(rollout: Rollout, filtered: Any, memory: Any, step: Step) -> tuple[Any, Any]:
+    """With a vector that can be rounded to fixed decimals, however small the numbers known are."""
+    filtered, memory = known = rollout.next_knowledge(filtered, memory, step)
+    if filtered is not None:
+        return known, jnp.log(rollout.belief(filtered))
+    numbers = jnp.concatenate([jnp.ravel(leaf).astype(float) for leaf in jax.tree.leaves(memory)])
+    fractions, exponents = jnp.frexp(numbers)
+    return known, jnp.concatenate([2 * fractions, exponents])
 
 
 def _settle(
