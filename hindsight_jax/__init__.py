@@ -20,6 +20,7 @@ from hindsight_jax.pomdp_files.reader import read_pomdp
 from hindsight_jax.pomdp_files.writer import write_pomdp
 from hindsight_jax.results import Result
 from hindsight_jax.runner import Runner
+from hindsight_jax.settings import sweepable
 from hindsight_jax.step_outcomes import Outcomes, outcomes
 from hindsight_jax.sweeps import plan_sweep, sweep
 from hindsight_jax.trajectory import Step, Trajectory
@@ -62,6 +63,7 @@ __all__ = [
     "read_pomdp",
     "reinforce",
     "sweep",
+    "sweepable",
     "use_all_cores",
     "write_pomdp",
 ]

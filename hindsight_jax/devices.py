@@ -9,8 +9,11 @@ from jax.extend.backend import clear_backends
 def use_all_cores() -> None:
     """Make each CPU core a JAX device, so that sweeps spread over them all.
 
-    Call it before making any array or agent. It does nothing where JAX has an accelerator.
+    Call it before making any array or agent. It does nothing where JAX has an accelerator, or
+    after `jax.distributed.initialize`, which settles the devices.
     """
+    if jax.distributed.is_initialized():
+        return
     # The affinity mask is what taskset and SLURM grant. Only Linux has one.
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     if jax.default_backend() == "cpu" and jax.local_device_count() < (cores or 1):

@@ -42,7 +42,7 @@ class Progress(NamedTuple):
     """Many runs, stacked on the leading axis."""
 
     runs: Run
-    binned: jax.Array  # [runs, bins, *SUMS_SHAPE]
+    binned: jax.Array  # [runs, bins, ...] the tally's sums
 
 
 class Lane(NamedTuple):

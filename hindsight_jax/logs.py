@@ -1,7 +1,8 @@
 """Per-episode metrics, summed into a fixed number of bins so that memory stays flat."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -19,15 +20,18 @@ class Metrics(NamedTuple):
     squared_gradient_norm: jax.Array  # of the episode's policy gradient
     length: jax.Array  # in steps
     impossible: jax.Array  # whether the hindsight model gives the episode no probability
+    own: Any = None  # the user's own metrics by name, if there are any
 
 
-# Sums have a column for each metric, and one that counts episodes. A plain float32 sum would stall
-# on a long run, so a second row holds what rounding dropped from the first (Kahan summation).
-SUMS_SHAPE = (2, len(Metrics._fields) + 1)
+BUILT_IN = Metrics._fields[:-1]
 
 
 class Tally(NamedTuple):
-    """How far a run has got, and its open sums."""
+    """How far a run has got, and its open sums.
+
+    Sums have a column for each metric, and one that counts episodes. A plain float32 sum would
+    stall on a long run, so a second row holds what rounding dropped from the first (Kahan).
+    """
 
     clock: jax.Array  # in the unit of the budget
     bin: jax.Array  # that of the latest episode
@@ -35,8 +39,9 @@ class Tally(NamedTuple):
     in_final: jax.Array  # over the last 5% of training
 
     @classmethod
-    def blank(cls) -> "Tally":
-        return cls(jnp.int32(0), jnp.int32(0), jnp.zeros(SUMS_SHAPE), jnp.zeros(SUMS_SHAPE))
+    def blank(cls, own_metrics: int = 0) -> "Tally":
+        sums = jnp.zeros((2, len(BUILT_IN) + own_metrics + 1))
+        return cls(jnp.int32(0), jnp.int32(0), sums, sums)
 
 
 @dataclass(frozen=True)
@@ -56,7 +61,7 @@ class Bins:
 
     def record(self, tally: Tally, metrics: Metrics) -> Tally:
         """Add the metrics of the run's next episode."""
-        values = jnp.stack([jnp.asarray(value, float) for value in (*metrics, 1)])
+        values = jnp.stack([jnp.asarray(value, float) for value in jax.tree.leaves((metrics, 1))])
         opens_bin = tally.clock >= get_row(jnp.asarray(self.ends, jnp.int32), tally.bin)
         clock = tally.clock + (1 if self.unit == "episodes" else metrics.length)
         is_final = clock > self.budget * 19 // 20
@@ -68,15 +73,16 @@ class Bins:
         )
 
 
-def columns(sums: jax.Array) -> tuple[Metrics, jax.Array]:
+def columns(sums: Any, own_names: Sequence[str] = ()) -> tuple[Metrics, Any]:
     """Each metric's sum and the number of episodes, still as pairs on the last axis."""
-    *metrics, episodes = jnp.unstack(sums, axis=-1)
-    return Metrics(*metrics), episodes
+    built_in = {name: sums[..., index] for index, name in enumerate(BUILT_IN)}
+    own = {name: sums[..., index] for index, name in enumerate(sorted(own_names), len(BUILT_IN))}
+    return Metrics(**built_in, own=own or None), sums[..., -1]
 
 
-def means(sums: jax.Array) -> Metrics:
-    metrics, episodes = columns(sums)
-    return Metrics(*(pair.sum(axis=-1) / episodes.sum(axis=-1) for pair in metrics))
+def means(sums: Any, own_names: Sequence[str] = ()) -> Metrics:
+    metrics, episodes = columns(sums, own_names)
+    return jax.tree.map(lambda pair: pair.sum(axis=-1) / episodes.sum(axis=-1), metrics)
 
 
 def _add(sums: jax.Array, values: jax.Array) -> jax.Array:

@@ -6,6 +6,7 @@ tables of all of them, and its settings say which are its own.
 """
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import jax
@@ -19,6 +20,7 @@ from hindsight_jax.baselines import Baseline, Task, Update
 from hindsight_jax.errors import is_traced
 from hindsight_jax.lanes import AgentAt, Progress
 from hindsight_jax.policies import Policy
+from hindsight_jax.settings import with_settings
 from hindsight_jax.trajectory import Step, Trajectory
 
 
@@ -34,7 +36,7 @@ def mergeable_groups(agents: Sequence[Reinforce]) -> tuple[tuple[int, ...], ...]
 def _same_world(first: Reinforce, second: Reinforce) -> bool:
     if first.env != second.env or first.hindsight is not None or second.hindsight is not None:
         return False
-    if first.policy.has_memory or second.policy.has_memory:
+    if any(agent.policy.has_memory or agent.metrics for agent in (first, second)):
         return False
     (ours, theirs), structures = zip(
         jax.tree.flatten(first.env_params), jax.tree.flatten(second.env_params), strict=True
@@ -50,18 +52,18 @@ def train_together(
 ) -> list[Progress]:
     """Train a group from `mergeable_groups` in one call of `train`."""
     if len(agents) == 1:
-        return [train(agents[0].replace, progress[0])]
+        return [train(partial(with_settings, agents[0]), progress[0])]
     actors, actor_of = _distinct([(agent.policy, agent.optimizer) for agent in agents])
     critics, critic_of = _distinct([agent.baseline for agent in agents])
     states = [each.runs.state for each in progress]
     count = len(progress[0].binned)
 
     def agent_at(actor: jax.Array, critic: jax.Array, **settings: jax.Array) -> Reinforce:
-        return agents[0].replace(
-            policy=_OneOfPolicies([policy for policy, _ in actors], actor),
-            optimizer=_one_optimizer_each([optimizer for _, optimizer in actors]),
-            baseline=_OneOfBaselines(critics, critic),
-            **settings,
+        tuned = [with_settings(agent, **settings) for agent in agents]
+        return tuned[0].replace(
+            policy=_OneOfPolicies([tuned[i].policy for i in actors], actor),
+            optimizer=_one_optimizer_each([tuned[i].optimizer for i in actors]),
+            baseline=_OneOfBaselines([tuned[i].baseline for i in critics], critic),
         )
 
     def widen(index: int) -> Progress:
@@ -98,9 +100,10 @@ def train_together(
     return list(map(narrow, range(len(agents))))
 
 
-def _distinct(items: list[Any]) -> tuple[list[Any], list[int]]:
+def _distinct(items: list[Any]) -> tuple[list[int], list[int]]:
+    """Where each distinct item first occurs, and which of them each item is."""
     distinct = list(dict.fromkeys(items))
-    return distinct, [distinct.index(item) for item in items]
+    return list(map(items.index, distinct)), list(map(distinct.index, items))
 
 
 class _OneOfPolicies(Policy):

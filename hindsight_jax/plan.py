@@ -1,4 +1,4 @@
-"""A sweep as three pure functions: start, advance and finish."""
+"""A sweep as pure functions: start, advance and finish a batch of runs, and lay out the grid."""
 
 import math
 from functools import partial
@@ -10,19 +10,24 @@ import numpy as np
 from flax import struct
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from hindsight_jax.agents.reinforce import Params, Reinforce
+from hindsight_jax.agents.reinforce import Reinforce
 from hindsight_jax.lanes import Progress, Run
-from hindsight_jax.logs import SUMS_SHAPE, Bins, Tally, columns
+from hindsight_jax.logs import Bins, Tally, columns
 from hindsight_jax.merging import train_together
 from hindsight_jax.results import Result, summarise
+from hindsight_jax.rows import Tree, blank_rows
 from hindsight_jax.schedules import SCHEDULES
+from hindsight_jax.settings import with_settings
 
 _BY_RUN = PartitionSpec("runs")
 
 
-@struct.dataclass
-class Plan:
-    """Every agent, at every point of the grid, with every seed. Build it with `plan_sweep`."""
+class Plan(struct.PyTreeNode):
+    """Every agent, at every point of the grid, with every seed. Build it with `plan_sweep`.
+
+    Runs are numbered with the seed varying slowest. More seeds then only add runs at the end, and
+    each device gets its share of every setting.
+    """
 
     agents: tuple[Reinforce, ...]
     seeds: jax.Array
@@ -32,26 +37,38 @@ class Plan:
     groups: tuple[tuple[int, ...], ...] = struct.field(pytree_node=False)  # agents trained together
     schedule: str = struct.field(pytree_node=False)
     devices: tuple[Any, ...] = struct.field(pytree_node=False)
+    batch: int = struct.field(pytree_node=False)  # runs at a time; it divides among the devices
 
-    def start(self) -> tuple[Progress, ...]:
-        """Each agent's runs, flattened, and padded to divide among the devices."""
-        # The seed varies slowest, so that each device gets its share of every setting.
-        axes = jnp.meshgrid(self.seeds, *self.grid, indexing="ij")
-        padding = -self._num_runs % len(self.devices)
-        seeds, *values = (jnp.pad(axis.ravel(), (0, padding), mode="edge") for axis in axes)
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(len(axis) for axis in (self.seeds, *self.grid))
+
+    @property
+    def num_runs(self) -> int:
+        """Of each agent."""
+        return math.prod(self.shape)
+
+    def start(self, first: Any = 0) -> tuple[Progress, ...]:
+        """Each agent's batch of runs from number `first` on. Past the last run it is padding."""
+        places = jnp.unravel_index(first + jnp.arange(self.batch), self.shape)
+        seeds, *values = (axis[i] for axis, i in zip((self.seeds, *self.grid), places, strict=True))
 
         def start_agent(agent: Reinforce) -> Progress:
             def start_run(seed: jax.Array, settings: dict[str, jax.Array]) -> Progress:
-                state = agent.replace(**settings).init(jax.random.key(seed, impl="threefry2x32"))
-                run = Run(settings, jnp.int32(0), state, Tally.blank())
-                return Progress(run, jnp.zeros((self.bins.count, *SUMS_SHAPE)))
+                key = jax.random.key(seed, impl="threefry2x32")
+                state = with_settings(agent, **settings).init(key)
+                tally = Tally.blank(len(agent.own_metrics))
+                run = Run(settings, jnp.int32(0), state, tally)
+                return Progress(run, blank_rows(tally.in_bin, self.bins.count))
 
             return jax.vmap(start_run)(seeds, dict(zip(self.swept, values, strict=True)))
 
-        return self._spread(tuple(map(start_agent, self.agents)))
+        return self._laid_out(tuple(map(start_agent, self.agents)), _BY_RUN)
 
-    def advance(self, progress: tuple[Progress, ...], until: Any) -> tuple[Progress, ...]:
-        """Train every run until it has had `until` episodes or steps of its budget."""
+    def advance(
+        self, progress: tuple[Progress, ...], count: Any, until: Any
+    ) -> tuple[Progress, ...]:
+        """Train the batch's first `count` runs until each has had `until` episodes or steps."""
 
         def train(agents: Any, progress: Any, until: jax.Array) -> tuple[Progress, ...]:
             due = [each._replace(runs=each.runs._replace(until=until)) for each in progress]
@@ -67,44 +84,48 @@ class Plan:
             train = jax.shard_map(
                 train, mesh=self._mesh, in_specs=in_specs, out_specs=_BY_RUN, check_vma=False
             )
-        is_real = jnp.arange(len(progress[0].binned)) < self._num_runs
+        is_real = jnp.arange(self.batch) < count
         until = jnp.where(is_real, jnp.minimum(until, self.bins.budget), 0).astype(jnp.int32)
-        return self._spread(train(self.agents, progress, until))
+        return self._laid_out(train(self.agents, progress, until), _BY_RUN)
 
     def finish(self, progress: tuple[Progress, ...]) -> list[Result]:
-        coords = {**dict(zip(self.swept, self.grid, strict=True)), "seed": self.seeds}
+        """Each agent's result so far, with the batch's runs on the leading axis."""
         return [
-            summarise(coords, self.bins, runs.state.params, binned, runs.tally.in_final)
-            for runs, binned in self._on_grid(progress)
+            jax.vmap(partial(summarise, self.bins, agent.own_metrics))(
+                runs.state.params, binned, runs.tally.in_final
+            )
+            for agent, (runs, binned) in zip(self.agents, progress, strict=True)
         ]
-
-    def params(self, progress: tuple[Progress, ...]) -> list[Params]:
-        return [runs.state.params for runs, _ in self._on_grid(progress)]
 
     def impossible_episodes(self, progress: tuple[Progress, ...]) -> jax.Array:
         """[agents] how many episodes so far the hindsight model could not explain."""
         return jnp.stack([columns(binned)[0].impossible.sum() for _, binned in progress])
 
-    @property
-    def _shape(self) -> tuple[int, ...]:
-        return tuple(len(axis) for axis in (self.seeds, *self.grid))
+    def on_grid(self, by_run: Tree) -> Tree:
+        """From one leading axis of all runs, to an axis for each setting and then the seed's."""
 
-    @property
-    def _num_runs(self) -> int:
-        return math.prod(self._shape)
+        def unflatten(leaf: Any) -> Any:
+            by_seed = leaf[: self.num_runs].reshape(*self.shape, *leaf.shape[1:])
+            axes = list(range(1, by_seed.ndim))
+            axes.insert(len(self.grid), 0)
+            return by_seed.transpose(axes)
+
+        return jax.tree.map(unflatten, by_run)
+
+    def labelled(self, by_run: list[Result]) -> list[Result]:
+        coords = {**dict(zip(self.swept, self.grid, strict=True)), "seed": self.seeds}
+        return [each.replace(dims=tuple(coords), coords=coords) for each in self.on_grid(by_run)]
+
+    def on_every_host(self, tree: Tree) -> Tree:
+        """Under jit: whole copies, where a process could otherwise read only its own runs."""
+        is_shared = len({device.process_index for device in self.devices}) > 1
+        return self._laid_out(tree, PartitionSpec()) if is_shared else tree
 
     @property
     def _mesh(self) -> Mesh:
         return Mesh(np.array(self.devices), tuple(_BY_RUN))
 
-    def _spread(self, tree: Any) -> Any:
+    def _laid_out(self, tree: Tree, spec: PartitionSpec) -> Tree:
         if len(self.devices) == 1:
             return tree
-        return jax.lax.with_sharding_constraint(tree, NamedSharding(self._mesh, _BY_RUN))
-
-    def _on_grid(self, tree: Any) -> Any:
-        def unflatten(leaf: jax.Array) -> jax.Array:
-            by_seed = leaf[: self._num_runs].reshape(*self._shape, *leaf.shape[1:])
-            return jnp.moveaxis(by_seed, 0, len(self.grid))
-
-        return jax.tree.map(unflatten, tree)
+        return jax.lax.with_sharding_constraint(tree, NamedSharding(self._mesh, spec))

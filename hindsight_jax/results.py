@@ -1,5 +1,7 @@
 """What a sweep returns."""
 
+from collections.abc import Sequence
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -9,8 +11,7 @@ from hindsight_jax.agents.reinforce import Params
 from hindsight_jax.logs import Bins, Metrics, columns, means
 
 
-@struct.dataclass
-class Result:
+class Result(struct.PyTreeNode):
     """One agent's runs. Arrays have the axes `dims`: one per swept setting, then the seed."""
 
     dims: tuple[str, ...] = struct.field(pytree_node=False)
@@ -29,28 +30,26 @@ class Result:
 
 
 def summarise(
-    coords: dict[str, jax.Array], bins: Bins, params: Params, binned: jax.Array, final: jax.Array
+    bins: Bins, own_names: Sequence[str], params: Params, binned: jax.Array, final: jax.Array
 ) -> Result:
-    """Turn sums into means. Every array already leads with the axes of `coords`."""
-    curves = means(binned)
-    finite = [
-        jnp.isfinite(leaf).all(axis=range(len(coords), leaf.ndim))
-        for leaf in jax.tree.leaves((params, curves))
-    ]
-    misled = jnp.any(curves.impossible > 0, axis=-1)
+    """One run's sums, as means."""
+    curves = means(binned, own_names)
+    # A metric of the user's may be undefined in a healthy run.
+    watched = jax.tree.leaves((params, curves._replace(own=None)))
+    misled = jnp.any(curves.impossible > 0)
 
-    def unless_misled(metrics: Metrics, misled: jax.Array) -> Metrics:
+    def unless_misled(metrics: Metrics) -> Metrics:
         # A caller who jits the sweep gets no exception, and must not get plausible numbers either.
         blanked = jax.tree.map(lambda values: jnp.where(misled, jnp.nan, values), metrics)
         return blanked._replace(impossible=metrics.impossible)
 
     return Result(
-        dims=tuple(coords),
+        dims=(),
         bins=bins,
-        coords=coords,
-        curves=unless_misled(curves, misled[..., None]),
-        final=unless_misled(means(final), misled),
+        coords={},
+        curves=unless_misled(curves),
+        final=unless_misled(means(final, own_names)),
         params=params,
-        diverged=~jnp.all(jnp.stack(finite), axis=0),
+        diverged=~jnp.stack([jnp.isfinite(leaf).all() for leaf in watched]).all(),
         step_sums=columns(binned)[0].length,
     )

@@ -1,66 +1,130 @@
-"""The host's side of a sweep: the same pure functions, run in chunks to report progress."""
+"""The host's side of a sweep: the same pure functions, run in chunks."""
 
 import time
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import jax
 import numpy as np
 
 from hindsight_jax.agents.reinforce import Params
+from hindsight_jax.batches import check_fits, evenly
 from hindsight_jax.lanes import Progress
 from hindsight_jax.plan import Plan
 from hindsight_jax.results import Result
 from hindsight_jax.sweeps import check_possible
 
-_SECONDS_PER_CHUNK = 2.0
+SECONDS_PER_CHUNK = 2.0
 # A chunk has a fixed cost for each run, which this many episodes or steps make small.
 _SMALLEST_CHUNK = {"episodes": 100, "steps": 5_000}
 
 
 @partial(jax.jit, donate_argnums=1)
 def _advance(
-    plan: Plan, progress: tuple[Progress, ...], until: jax.Array
+    plan: Plan, progress: tuple[Progress, ...], count: jax.Array, until: jax.Array
 ) -> tuple[tuple[Progress, ...], jax.Array]:
-    progress = plan.advance(progress, until)
-    return progress, plan.impossible_episodes(progress)
+    progress = plan.advance(progress, count, until)
+    return progress, plan.on_every_host(plan.impossible_episodes(progress))
 
 
-class Runner:
-    """Compiles a plan when it is made. Where chunks end does not change the results."""
+@jax.jit
+def _finish(plan: Plan, progress: tuple[Progress, ...]) -> list[Result]:
+    return plan.on_every_host(plan.finish(progress))
 
-    def __init__(self, plan: Plan, on_progress: Callable[[int], None] = lambda done: None) -> None:
+
+class Batch:
+    """Trains a plan's runs, a batch at a time. Where chunks end does not change the results.
+
+    It compiles when it is made. With several hosts, all must make the same calls.
+    """
+
+    def __init__(self, plan: Plan, seconds_per_chunk: float = SECONDS_PER_CHUNK) -> None:
         began = time.perf_counter()
-        self._plan, self._on_progress = plan, on_progress
-        self._progress = jax.jit(Plan.start)(plan)
-        self._advance = _advance.lower(plan, self._progress, np.int32(0)).compile()
-        self._finish = jax.jit(Plan.finish).lower(plan, self._progress).compile()
-        self._done, self._chunk = 0, _SMALLEST_CHUNK[plan.bins.unit]
+        self._seconds_per_chunk = seconds_per_chunk
+        # NumPy arrays belong to no device, so they serve any host's.
+        self.plan: Plan = jax.device_get(plan)
+        zero = np.int32(0)
+        self._start = jax.jit(Plan.start).lower(self.plan, zero).compile()
+        self.begin(range(0))
+        self._advance = _advance.lower(self.plan, self._progress, zero, zero).compile()
+        self._finish = _finish.lower(self.plan, self._progress).compile()
+        self.chunk = _SMALLEST_CHUNK[plan.bins.unit]  # the length that suits the next one
         self.compile_seconds = time.perf_counter() - began
         self.run_seconds = 0.0
 
+    def begin(self, runs: range) -> None:
+        """Take up these runs, untrained. There may be at most `plan.batch` of them."""
+        self.runs, self.done = runs, 0
+        self._progress = None  # Two batches may not fit.
+        self._progress = self._start(self.plan, np.int32(runs.start))
+
+    def advance(self, until: int) -> None:
+        """Train for one chunk: until each run has had this many episodes or steps."""
+        began = time.perf_counter()
+        self._progress, impossible = jax.block_until_ready(
+            self._advance(self.plan, self._progress, np.int32(len(self.runs)), np.int32(until))
+        )
+        seconds = time.perf_counter() - began
+        self.run_seconds += seconds
+        suitable = int((until - self.done) * self._seconds_per_chunk / seconds)
+        self.done, self.chunk = until, max(_SMALLEST_CHUNK[self.plan.bins.unit], suitable)
+        check_possible(self.plan, impossible)
+
+    def results(self) -> list[Result]:
+        """Each agent's result so far, with the runs on the leading axis."""
+        return self._to_host(self._finish(self.plan, self._progress))
+
+    def progress(self) -> tuple[Progress, ...]:
+        """All that `resume` needs, as NumPy arrays. They do not depend on the devices."""
+        return self._to_host(jax.jit(Plan.on_every_host)(self.plan, self._progress))
+
+    def resume(self, progress: tuple[Progress, ...], done: int) -> None:
+        """Go on from the `progress` that the runs just begun had made."""
+
+        def place(blank: jax.Array, saved: np.ndarray) -> jax.Array:
+            padded = np.pad(saved, [(0, len(blank) - len(saved))] + [(0, 0)] * (saved.ndim - 1))
+            return jax.make_array_from_callback(blank.shape, blank.sharding, padded.__getitem__)
+
+        self._progress, self.done = jax.tree.map(place, self._progress, progress), done
+
+    def _to_host(self, by_run: Any) -> Any:
+        return jax.tree.map(lambda leaf: np.asarray(leaf)[: len(self.runs)], by_run)
+
+
+class Runner:
+    """A sweep that you can stop and look at. It holds all runs at once, as one batch."""
+
+    def __init__(self, plan: Plan, on_progress: Callable[[int], None] = lambda done: None) -> None:
+        self._plan = evenly(plan.replace(batch=plan.num_runs), plan.num_runs)
+        shapes = jax.eval_shape(Plan.start, self._plan)
+        check_fits("these runs' states and logs", shapes, "`sweep` would train them in batches")
+        self._batch, self._on_progress = Batch(self._plan), on_progress
+        self._batch.begin(range(plan.num_runs))
+
+    @property
+    def compile_seconds(self) -> float:
+        return self._batch.compile_seconds
+
+    @property
+    def run_seconds(self) -> float:
+        return self._batch.run_seconds
+
     def run_to(self, until: int) -> None:
         """Train until each run has had this many episodes or steps."""
-        until = min(until, self._plan.bins.budget)
-        while self._done < until:
-            chunk = min(self._chunk, until - self._done)
-            began = time.perf_counter()
-            self._done += chunk
-            self._progress, impossible = jax.block_until_ready(
-                self._advance(self._plan, self._progress, np.int32(self._done))
-            )
-            seconds = time.perf_counter() - began
-            self.run_seconds += seconds
-            check_possible(self._plan, impossible)
-            self._on_progress(self._done)
-            smallest = _SMALLEST_CHUNK[self._plan.bins.unit]
-            self._chunk = max(smallest, int(chunk * _SECONDS_PER_CHUNK / seconds))
+        batch, until = self._batch, min(until, self._plan.bins.budget)
+        while batch.done < until:
+            batch.advance(min(batch.done + batch.chunk, until))
+            self._on_progress(batch.done)
 
     def params(self) -> list[Params]:
         """Each agent's parameters as they are now."""
-        return jax.jit(Plan.params)(self._plan, self._progress)
+        return [result.params for result in self._results()]
 
     def finish(self) -> list[Result]:
         """Train to the end, and return each agent's result."""
         self.run_to(self._plan.bins.budget)
-        return self._finish(self._plan, self._progress)
+        return self._results()
+
+    def _results(self) -> list[Result]:
+        return jax.device_put(self._plan.labelled(self._batch.results()))

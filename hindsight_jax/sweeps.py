@@ -9,12 +9,12 @@ import jax.numpy as jnp
 import numpy as np
 
 from hindsight_jax.agents.reinforce import Reinforce
+from hindsight_jax.batches import check_fits, in_batches
 from hindsight_jax.errors import (
     ImpossibleHistoryError,
     InputError,
     check_count,
     check_name,
-    check_range,
     is_traced,
 )
 from hindsight_jax.logs import Bins
@@ -22,11 +22,11 @@ from hindsight_jax.merging import mergeable_groups
 from hindsight_jax.plan import Plan
 from hindsight_jax.results import Result
 from hindsight_jax.schedules import SCHEDULES
+from hindsight_jax.settings import checked_grid
 
 MAX_BUDGET = 2_000_000_000  # per run; with one more episode it must fit an int32
 MAX_RUNS = 1_000_000  # per agent
 MAX_BINS = 100_000
-MAX_STATE_GIB = 8
 
 
 @overload
@@ -47,8 +47,13 @@ def sweep(agents: Reinforce | Sequence[Reinforce], **arguments: Any) -> Result |
 
 @jax.jit
 def _train(plan: Plan) -> tuple[list[Result], jax.Array]:
-    progress = plan.advance(plan.start(), plan.bins.budget)
-    return plan.finish(progress), plan.impossible_episodes(progress)
+    def train_batch(first: Any) -> tuple[list[Result], jax.Array]:
+        progress = plan.advance(plan.start(first), plan.num_runs - first, plan.bins.budget)
+        return plan.finish(progress), plan.impossible_episodes(progress)
+
+    results, impossible = jax.lax.map(train_batch, jnp.arange(0, plan.num_runs, plan.batch))
+    by_run = jax.tree.map(lambda leaf: jax.lax.collapse(leaf, 0, 2), results)
+    return plan.on_every_host((plan.labelled(by_run), impossible.sum(axis=0)))
 
 
 def check_possible(plan: Plan, impossible_episodes: jax.Array) -> None:
@@ -69,6 +74,8 @@ def plan_sweep(
     steps: int | None = None,
     bins: int = 100,
     schedule: str | None = None,
+    devices: Sequence[Any] | None = None,
+    memory: float | None = None,
     **grid: Any,
 ) -> Plan:
     """Check and describe a sweep, without running it.
@@ -80,8 +87,10 @@ def plan_sweep(
         steps: The same in environment steps. A run finishes the episode that reaches it.
         bins: How many points a learning curve has, at most.
         schedule: "cpu" or "accelerator". By default, the one that suits JAX's default backend.
-        **grid: Lists of values for `step_size` and `baseline_step_size`. Each adds an axis to the
-            results, in the order given.
+        devices: Those that share the runs. By default, all of this process's.
+        memory: How many GiB of each device training may take. Runs that need more go in batches.
+        **grid: Lists of values for `step_size` and whatever else `sweepable` names. Each adds an
+            axis to the results, in the order given.
     """
     agents = tuple(agents) if isinstance(agents, Sequence) else (agents,)
     if not agents or not all(isinstance(agent, Reinforce) for agent in agents):
@@ -90,9 +99,12 @@ def plan_sweep(
         schedule = "cpu" if jax.default_backend() == "cpu" else "accelerator"
     check_name("schedule", schedule, SCHEDULES)
     seeds = _seeds(seeds)
-    values = tuple(_axis(name, axis) for name, axis in grid.items())
+    values = checked_grid(agents, grid)
     runs = check_count("seeds × settings", math.prod(map(len, (seeds, *values))), MAX_RUNS)
     alone = tuple((index,) for index in range(len(agents)))
+    devices = tuple(jax.local_devices()[:runs] if devices is None else devices)
+    if not devices or not all(isinstance(device, jax.Device) for device in devices):
+        raise InputError("devices must be a list of some of jax.devices()")
     plan = Plan(
         # Python numbers and arrays of the same dtype must not compile separately.
         agents=jax.tree.map(lambda leaf: jnp.asarray(leaf, jnp.result_type(leaf)), agents),
@@ -102,10 +114,15 @@ def plan_sweep(
         bins=_bins(episodes, steps, bins, max(agent.task.horizon for agent in agents)),
         groups=mergeable_groups(agents) if schedule == "accelerator" else alone,
         schedule=schedule,
-        devices=tuple(jax.local_devices()[:runs]),
+        devices=devices,
+        batch=math.ceil(runs / len(devices)) * len(devices),
     )
-    _check_size(plan)
-    return plan
+    check_fits(
+        "these runs' trained parameters and curves",
+        jax.eval_shape(lambda plan: plan.finish(plan.start()), plan),
+        "Use fewer bins, or split the seeds among several sweeps",
+    )
+    return in_batches(plan, memory)
 
 
 def _seeds(seeds: Any) -> jax.Array:
@@ -126,15 +143,6 @@ def _seeds(seeds: Any) -> jax.Array:
     return jnp.asarray(seeds.astype(np.uint32))
 
 
-def _axis(name: str, values: Any) -> jax.Array:
-    check_name("setting", name, Reinforce.SWEEPABLE)
-    check_range(name, values)
-    axis = jnp.atleast_1d(jnp.asarray(values, float))
-    if axis.ndim != 1 or not axis.size:
-        raise InputError(f"{name} must be a flat list of at least one number")
-    return axis
-
-
 def _bins(episodes: int | None, steps: int | None, bins: int, horizon: int) -> Bins:
     if (episodes is None) == (steps is None):
         raise InputError("give either episodes or steps, to say how long to train")
@@ -144,13 +152,3 @@ def _bins(episodes: int | None, steps: int | None, bins: int, horizon: int) -> B
         return Bins(episodes, "episodes", min(bins, episodes))
     steps = check_count("steps", steps, MAX_BUDGET)
     return Bins(steps, "steps", max(1, min(bins, steps // horizon)))
-
-
-def _check_size(plan: Plan) -> None:
-    shapes = jax.tree.leaves(jax.eval_shape(Plan.start, plan))
-    gib = sum(shape.size * shape.dtype.itemsize for shape in shapes) / 2**30
-    if gib > MAX_STATE_GIB:
-        raise InputError(
-            f"these runs' parameters and logs take {gib:,.1f} GiB, and the limit is "
-            f"{MAX_STATE_GIB} GiB. Use fewer bins, or split the seeds among several sweeps"
-        )

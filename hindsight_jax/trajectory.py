@@ -138,7 +138,10 @@ def _is_row(node: Any) -> bool:
 
 
 def _zero_total(term: Any) -> jax.Array:
-    return blank_rows(term.value, term.num_rows) if _is_row(term) else jnp.zeros_like(term)
+    if _is_row(term):
+        return blank_rows(term.value, term.num_rows)
+    # Truth values are counted. Adding them to one another would only say whether any holds.
+    return jnp.zeros_like(term, int if term.dtype == bool else None)
 
 
 def _add(term: Any, total: jax.Array) -> jax.Array:

@@ -27,7 +27,7 @@ def assert_same(result, params, metrics):
     np.testing.assert_array_equal(result.curves.length, metrics.length)
     np.testing.assert_array_equal(result.curves.returns, metrics.returns)
     chex.assert_trees_all_close(*jax.device_get((result.params, params)), rtol=1e-5, atol=1e-5)
-    for ours, theirs in zip(result.curves, metrics, strict=True):
+    for ours, theirs in zip(*map(jax.tree.leaves, (result.curves, metrics)), strict=True):
         np.testing.assert_allclose(ours, theirs, rtol=1e-4, atol=1e-5)
 
 

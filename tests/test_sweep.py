@@ -109,7 +109,8 @@ def test_bins_and_finals_are_means_of_the_episodes():
     each = hj.sweep(small_agent(), seeds=2, episodes=53)
     binned = hj.sweep(small_agent(), seeds=2, episodes=53, bins=7)
     assert binned.bins.ends.tolist() == [7, 15, 22, 30, 37, 45, 53]
-    for values, curve, final in zip(each.curves, binned.curves, binned.final, strict=True):
+    metrics = map(jax.tree.leaves, (each.curves, binned.curves, binned.final))
+    for values, curve, final in zip(*metrics, strict=True):
         parts = np.split(np.asarray(values), binned.bins.ends[:-1], axis=1)
         np.testing.assert_allclose(curve.T, [part.mean(axis=1) for part in parts], atol=1e-5)
         np.testing.assert_allclose(final, values[:, -3:].mean(axis=1), atol=1e-5)

@@ -1,6 +1,6 @@
 """REINFORCE with a baseline: one episode, then one step along Σ_t γ^t (G_t − B_t) ψ_t."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, ClassVar, NamedTuple
 
 import jax
@@ -13,7 +13,7 @@ from hindsight_jax.baselines import BASELINES, Baseline, Task, Update
 from hindsight_jax.errors import InputError, check_range, find_part
 from hindsight_jax.filtering import Filter, exact_filter
 from hindsight_jax.hindsight import ExactHindsight, Hindsight, smooth
-from hindsight_jax.logs import Metrics
+from hindsight_jax.logs import BUILT_IN, Metrics
 from hindsight_jax.policies import Policy, find_policy
 from hindsight_jax.pomdp import POMDP, FiniteParams
 from hindsight_jax.rollout import Rollout
@@ -26,6 +26,9 @@ Optimizer = Callable[[Any], optax.GradientTransformation]
 class Params(NamedTuple):
     policy: Any
     baseline: Any
+
+
+Metric = Callable[[Trajectory, Params], ArrayLike]
 
 
 class State(NamedTuple):
@@ -46,6 +49,7 @@ class Reinforce(struct.PyTreeNode):
     hindsight: Hindsight | None  # None for exact hindsight in the simulator's own model
     step_size: jax.Array
     baseline_step_size: jax.Array
+    metrics: tuple[tuple[str, Metric], ...] = struct.field(pytree_node=False, default=())
 
     SWEEPABLE: ClassVar = ("step_size", "baseline_step_size")
 
@@ -76,7 +80,8 @@ class Reinforce(struct.PyTreeNode):
     def learn(self, state: State, trajectory: Trajectory) -> tuple[State, Metrics]:
         key = jax.random.wrap_key_data(state.streams[1], impl="threefry2x32")
         hindsight_key, baseline_key = jax.random.split(jax.random.fold_in(key, state.episode))
-        trajectory, possible = self._look_back(hindsight_key, trajectory)
+        played = trajectory
+        trajectory, possible = self._look_back(hindsight_key, played)
         gradient, squared_error, total_reward = trajectory.sum(
             lambda step: self._credit(state.params, step)
         )
@@ -96,8 +101,15 @@ class Reinforce(struct.PyTreeNode):
             squared_gradient_norm=jax.tree.reduce(jnp.add, jax.tree.map(_squared_norm, gradient)),
             length=trajectory.length,
             impossible=~possible,
+            own=self._measure(
+                trajectory.with_field("hidden", lambda time: played.at(time).hidden), state.params
+            ),
         )
         return State(params, optimizer_state, state.streams, state.episode + 1), metrics
+
+    @property
+    def own_metrics(self) -> list[str]:
+        return [name for name, _ in self.metrics]
 
     @property
     def task(self) -> Task:
@@ -133,6 +145,13 @@ class Reinforce(struct.PyTreeNode):
             posterior = self._hindsight.infer(key, observed)
         return trajectory.with_field("posterior", posterior.at), posterior.possible
 
+    def _measure(self, trajectory: Trajectory, params: Params) -> dict[str, jax.Array] | None:
+        own = {name: jnp.asarray(each(trajectory, params), float) for name, each in self.metrics}
+        for name, value in own.items():
+            if value.ndim:
+                raise InputError(f"the metric {name} must be one number, not {value.shape} of them")
+        return own or None
+
     def _credit(self, params: Params, step: Step) -> tuple[Any, jax.Array, jax.Array]:
         """One step's part of the gradient, of the squared advantages and of the return."""
         advantage = step.return_ - self.baseline.predict(self.task, params.baseline, step)
@@ -157,6 +176,7 @@ def reinforce(
     baseline_step_size: ArrayLike = 0.02,
     env_params: FiniteParams | None = None,
     hindsight: POMDP | Hindsight | None = None,
+    metrics: Mapping[str, Metric] | None = None,
 ) -> Reinforce:
     """A tabular REINFORCE agent.
 
@@ -170,6 +190,8 @@ def reinforce(
         env_params: The time limit, discount and other parameters, if not the defaults of `env`.
         hindsight: The model that hindsight uses, if not `env`. The gradient is unbiased if the
             two give every history the same probability (Theorem 4 of Nota et al.).
+        metrics: Your own, by name: functions from an episode and the parameters that played it to
+            one number.
     """
     if not isinstance(env, POMDP):
         raise InputError(
@@ -199,7 +221,17 @@ def reinforce(
         hindsight=hindsight,
         step_size=_step_size("step_size", step_size),
         baseline_step_size=_step_size("baseline_step_size", baseline_step_size),
+        metrics=_named_metrics({} if metrics is None else metrics),
     )
+
+
+def _named_metrics(metrics: Mapping[str, Metric]) -> tuple[tuple[str, Metric], ...]:
+    if not isinstance(metrics, Mapping) or not all(map(callable, metrics.values())):
+        raise InputError("metrics must be a dict from names to functions")
+    for name in metrics:
+        if not str(name).isidentifier() or name in BUILT_IN:
+            raise InputError(f"a metric's name must be a new Python identifier, unlike {name!r}")
+    return tuple(metrics.items())
 
 
 def _step_size(name: str, value: ArrayLike) -> jax.Array:

@@ -1,0 +1,74 @@
+"""How many runs fit in memory at a time."""
+
+import math
+from typing import Any
+
+import jax
+
+from hindsight_jax.agents.reinforce import Reinforce
+from hindsight_jax.errors import InputError, check_range
+from hindsight_jax.plan import Plan
+
+GIB = 2**30
+MAX_GIB = 8  # of results, or of runs that must all be held at once
+
+_CPU_GIB = 1.0  # A CPU gains no speed from more.
+_SHARE_OF_AN_ACCELERATOR = 0.5
+# A run is held as it starts, in the loop, and as it is gathered for a checkpoint.
+_COPIES_OF_A_RUN = 4
+# Learning from a whole episode at once holds a few arrays for each array of a step.
+_COPIES_OF_A_STEP = 4
+
+
+def in_batches(plan: Plan, gib_per_device: float | None) -> Plan:
+    """The plan, with the largest batch that fits. The size does not depend on what is free now."""
+    if gib_per_device is None:
+        gib_per_device = _default_gib(plan)
+    check_range("memory", gib_per_device)
+    per_device = max(1, int(gib_per_device * GIB / bytes_per_run(plan)))
+    return evenly(plan.replace(batch=per_device * len(plan.devices)), plan.num_runs)
+
+
+def evenly(plan: Plan, runs: int) -> Plan:
+    """The plan, with the smallest batch that takes `runs` runs in no more batches than now."""
+    devices, batches = len(plan.devices), math.ceil(runs / plan.batch)
+    return plan.replace(batch=math.ceil(runs / batches / devices) * devices)
+
+
+def bytes_per_run(plan: Plan) -> float:
+    """What training takes for one seed and setting of every agent, erring on the high side."""
+    states = [_size(each) / plan.batch for each in jax.eval_shape(Plan.start, plan)]
+    if plan.schedule == "cpu":
+        return _COPIES_OF_A_RUN * sum(states)
+    # A merged run carries the tables, and computes the terms, of its whole group.
+    return sum(
+        len(group) * (_COPIES_OF_A_RUN * states[i] + _episode_bytes(plan.agents[i]))
+        for group in plan.groups
+        for i in group
+    )
+
+
+def check_fits(what: str, shapes: Any, advice: str) -> None:
+    if (gib := _size(shapes) / GIB) > MAX_GIB:
+        raise InputError(f"{what} take {gib:,.1f} GiB, and the limit is {MAX_GIB} GiB. {advice}")
+
+
+def _episode_bytes(agent: Reinforce) -> float:
+    def one_step(agent: Reinforce) -> Any:
+        rollout = agent.rollout(agent.init(jax.random.key(0)))
+        row = jax.tree.map(lambda table: table[0], rollout.policy_params)
+        posterior = jax.numpy.zeros(agent.task.model.num_hidden)
+        return rollout.play_steps(rollout.start(), 1), row, posterior
+
+    return _COPIES_OF_A_STEP * agent.task.horizon * _size(jax.eval_shape(one_step, agent))
+
+
+def _default_gib(plan: Plan) -> float:
+    device = jax.local_devices(backend=plan.devices[0].platform)[0]
+    if device.platform == "cpu":
+        return _CPU_GIB / (len(plan.devices) / len({each.process_index for each in plan.devices}))
+    return _SHARE_OF_AN_ACCELERATOR * device.memory_stats()["bytes_limit"] / GIB
+
+
+def _size(shapes: Any) -> int:
+    return sum(shape.size * shape.dtype.itemsize for shape in jax.tree.leaves(shapes))
