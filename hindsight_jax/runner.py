@@ -56,7 +56,7 @@ class Batch:
     def begin(self, runs: range) -> None:
         """Take up these runs, untrained. There may be at most `plan.batch` of them."""
         self.runs, self.done = runs, 0
-        self._progress = None  # Two batches may not fit.
+        self._progress: tuple[Progress, ...] = ()  # Two batches may not fit.
         self._progress = self._start(self.plan, np.int32(runs.start))
 
     def advance(self, until: int) -> None:
@@ -75,18 +75,37 @@ class Batch:
         """Each agent's result so far, with the runs on the leading axis."""
         return self._to_host(self._finish(self.plan, self._progress))
 
-    def progress(self) -> tuple[Progress, ...]:
-        """All that `resume` needs, as NumPy arrays. They do not depend on the devices."""
-        return self._to_host(jax.jit(Plan.on_every_host)(self.plan, self._progress))
+    def sums(self) -> list[np.ndarray]:
+        """For each agent and run, the sums of `logs` over all episodes so far."""
+        by_bin = self._gather([binned for _, binned in self._progress])
+        return [each.sum(axis=1, dtype=float) for each in by_bin]
 
-    def resume(self, progress: tuple[Progress, ...], done: int) -> None:
-        """Go on from the `progress` that the runs just begun had made."""
+    def state(self) -> list[dict[str, Any]]:
+        """All that `resume` needs, as NumPy arrays. They do not depend on the devices."""
+        return self._gather(self._changing_parts())
+
+    def resume(self, state: list[dict[str, Any]], done: int) -> None:
+        """Go on from the `state` that the runs just begun had reached."""
 
         def place(blank: jax.Array, saved: np.ndarray) -> jax.Array:
             padded = np.pad(saved, [(0, len(blank) - len(saved))] + [(0, 0)] * (saved.ndim - 1))
             return jax.make_array_from_callback(blank.shape, blank.sharding, padded.__getitem__)
 
-        self._progress, self.done = jax.tree.map(place, self._progress, progress), done
+        placed = jax.tree.map(place, self._changing_parts(), state)
+        self._progress = tuple(
+            Progress(runs._replace(state=parts["agent"], tally=parts["tally"]), parts["binned"])
+            for (runs, _), parts in zip(self._progress, placed, strict=True)
+        )
+        self.done = done
+
+    def _changing_parts(self) -> list[dict[str, Any]]:
+        return [
+            {"agent": runs.state, "tally": runs.tally, "binned": binned}
+            for runs, binned in self._progress
+        ]
+
+    def _gather(self, by_run: Any) -> Any:
+        return self._to_host(jax.jit(Plan.on_every_host)(self.plan, by_run))
 
     def _to_host(self, by_run: Any) -> Any:
         return jax.tree.map(lambda leaf: np.asarray(leaf)[: len(self.runs)], by_run)

@@ -56,7 +56,8 @@ def with_settings(agent: Reinforce, **values: Any) -> Reinforce:
     changes: dict[str | None, dict[str, Any]] = {}
     for name, setting in sweepable(agent).items():
         if name in values:
-            changes.setdefault(setting.part, {})[setting.field] = values[name]
+            value = values[name] if is_traced(values[name]) else setting.kind(values[name])
+            changes.setdefault(setting.part, {})[setting.field] = value
     own = changes.pop(None, {})
     for part, fields in changes.items():
         change: Any = partial if part == "optimizer" else dataclasses.replace

@@ -1,1 +1,19 @@
-"""Reproducible results, figures and the command line."""
+"""The command line and the experiments, and from Python: `train`, `load`, `repeat` and `plot`."""
+
+import importlib
+from typing import Any
+
+_HOMES = {
+    "Runs": "runs",
+    "load": "api",
+    "plot": "plots.api",
+    "repeat": "api",
+    "train": "api",
+}
+
+
+def __getattr__(name: str) -> Any:
+    # They import JAX, which `hindsight --help` must not wait for.
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)

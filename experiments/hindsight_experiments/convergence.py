@@ -15,8 +15,10 @@ from hindsight_experiments.figures import COLOURS, figure_saved_as, plot_mean
 from hindsight_experiments.folders import Folder
 from hindsight_experiments.options import Reproduce
 from hindsight_experiments.report import Claim, Report, above, below
-from hindsight_experiments.summaries import mean, report_training, save
-from hindsight_experiments.training import Trained, Training
+from hindsight_experiments.runs import Runs, write_netcdf
+from hindsight_experiments.statistics import mean
+from hindsight_experiments.summaries import report_training
+from hindsight_experiments.training.named import Training
 from hindsight_jax import FiniteEnv, FiniteParams, Outcomes, Reinforce, outcomes, reinforce
 from hindsight_jax.baselines import PosteriorBaseline, TwoTimescaleBaseline
 from hindsight_jax.listing import Listing, list_episodes
@@ -71,11 +73,9 @@ _THEOREMS = {"posterior": "Theorem 6, eq. 14", "two-timescale": "Theorem 7, eqs.
 _POINTS_PER_DECADE = 5
 
 
-def run(options: Reproduce) -> Report:
-    seeds, decades = (8, 5) if options.quick else (32, 6)
-    seeds = seeds if options.seeds is None else options.seeds
-    stops = np.unique(np.logspace(0, decades, decades * _POINTS_PER_DECADE + 1).round().astype(int))
-    training = Training(
+def training_for(options: Reproduce) -> Training:
+    seeds, episodes = (8, 10**5) if options.quick else (32, 10**6)
+    return Training(
         lambda env, policy, rule: reinforce(ENVS[env], policy, RULES[rule], optimizer=optax.sgd),
         {
             "env": list(ENVS),
@@ -84,21 +84,27 @@ def run(options: Reproduce) -> Report:
             "step_size": [0.0],  # The theorems are about a fixed policy.
             "baseline_step_size": [0.2],
         },
-        seeds=seeds,
-        episodes=10**decades,
+        options,
+        seeds=seeds if options.seeds is None else options.seeds,
+        episodes=episodes,
         schedule=options.schedule,
     )
+
+
+def run(options: Reproduce) -> Report:
+    training = training_for(options)
+    decades = round(np.log10(training.plan.bins.budget))
+    stops = np.unique(np.logspace(0, decades, decades * _POINTS_PER_DECADE + 1).round().astype(int))
     name = "convergence-quick" if options.quick else "convergence"
-    folder = Folder(options, name, seeds=seeds, episodes=10**decades)
-    trained = training.run(snapshots_at=stops.tolist())
-    save(trained, folder)
-    data = _measure(training, trained, stops)
-    data.to_netcdf(folder.path / "errors.nc", engine="h5netcdf")
-    _draw(folder.path / "convergence", data)
-    report = report_training(training, trained)
-    report.tables.clear()  # The policy does not learn, so its returns are beside the point.
-    report.add_claims(claims(data))
-    return folder.close(report)
+    with Folder.of(options, name, **training.size) as folder:
+        runs = training.run(folder, snapshots_at=stops.tolist())
+        data = _measure(training, runs, stops)
+        write_netcdf(data, folder.path / "errors.nc")
+        report = report_training(training, runs)
+        _draw(folder.path / "convergence", data, int(runs.dataset.diverged.sum()))
+        report.tables.clear()  # The policy does not learn, so its returns are beside the point.
+        report.add_claims(claims(data))
+        return folder.close(report)
 
 
 def relative_errors(agent: Reinforce, listing: Listing, weights: Any) -> np.ndarray:
@@ -124,11 +130,11 @@ def _entropy(listing: Listing) -> float:
     return float(np.average(bits, weights=listing.prob[:, None] * listing.running)) + 0.0
 
 
-def _measure(training: Training, trained: Trained, stops: np.ndarray) -> xr.Dataset:
+def _measure(training: Training, runs: Runs, stops: np.ndarray) -> xr.Dataset:
     listings = {name: list_episodes(env).smoothed(env) for name, env in ENVS.items()}
     errors = []
-    for name, agent in zip(training.names, training.plan.agents, strict=True):
-        snapshots = [snapshot[name].baseline for snapshot in trained.snapshots]
+    for name, agent in training.agents.items():
+        snapshots = [runs.all_params(name, stop).baseline for stop in range(len(stops))]
         weights = jax.tree.map(lambda *at: np.concatenate([w[0, 0] for w in at]), *snapshots)
         errors.append(relative_errors(agent, listings[name[0]], weights))
     shape = (len(ENVS), len(RULES), len(stops), -1)
@@ -141,7 +147,7 @@ def _measure(training: Training, trained: Trained, stops: np.ndarray) -> xr.Data
             "env": list(ENVS),
             "baseline": list(RULES),
             "episode": stops,
-            "seed": trained.dataset.seed,
+            "seed": runs.dataset.seed,
         },
     )
 
@@ -167,7 +173,7 @@ def claims(data: xr.Dataset) -> list[Claim]:
     ]
 
 
-def _draw(stem: Path, data: xr.Dataset) -> None:
+def _draw(stem: Path, data: xr.Dataset, diverged: int) -> None:
     with figure_saved_as(stem, height=2.6) as figure:
         for axes, env in zip(figure.subplots(1, len(ENVS)), ENVS, strict=True):
             for (rule, theorem), style in zip(_THEOREMS.items(), ("solid", "dashed"), strict=True):
@@ -181,6 +187,7 @@ def _draw(stem: Path, data: xr.Dataset) -> None:
         figure.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=2)
         figure.supxlabel(
             f"Fixed policy. Mean and standard error over {data.sizes['seed']} seeds. "
-            "On Traffic the error stops where an update is too small to change a float32.",
+            "On Traffic the error stops where an update is too small to change a float32."
+            + (f" {diverged} runs diverged." if diverged else ""),
             color="0.35",
         )

@@ -1,6 +1,6 @@
 """What all figures share: the style, the colours, curves with error bands, and the files."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -10,7 +10,7 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from hindsight_experiments.summaries import mean, standard_error
+from hindsight_experiments.statistics import mean, standard_error
 
 PAGE_WIDTH = 6.75  # inches, across two columns
 
@@ -43,13 +43,18 @@ _STYLE: Any = {
 
 
 @contextmanager
-def figure_saved_as(stem: Path, height: float) -> Iterator[Figure]:
-    """A page-wide figure to draw on, which is then written as PNG and PDF."""
+def figure_saved_as(
+    stem: Path, height: float, formats: Sequence[str] = ("png", "pdf")
+) -> Iterator[Figure]:
+    """A page-wide figure to draw on, which is then written in each format."""
     with matplotlib.rc_context(_STYLE):
         figure = Figure(figsize=(PAGE_WIDTH, height), layout="compressed")
         yield figure
-        for suffix in (".png", ".pdf"):
-            figure.savefig(f"{stem}{suffix}", dpi=250)
+        # Laying it out takes longer than saving it, so that is done once.
+        figure.draw_without_rendering()
+        figure.set_layout_engine(None)
+        for suffix in formats:
+            figure.savefig(f"{stem}.{suffix}", dpi=250)
 
 
 def plot_mean(axes: Axes, values: xr.DataArray, **line: Any) -> None:

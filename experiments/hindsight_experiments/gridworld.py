@@ -16,8 +16,9 @@ from hindsight_experiments.folders import Folder
 from hindsight_experiments.names import find_env
 from hindsight_experiments.options import Reproduce
 from hindsight_experiments.report import Claim, Report, above, below
-from hindsight_experiments.summaries import mean, report_training, save
-from hindsight_experiments.training import Training
+from hindsight_experiments.statistics import mean
+from hindsight_experiments.summaries import report_training
+from hindsight_experiments.training.named import Training
 from hindsight_experiments.world_pictures import draw_worlds
 from hindsight_jax import reinforce
 
@@ -36,12 +37,10 @@ _REFERENCE = xr.Dataset(
 )
 
 
-def run(options: Reproduce) -> Report:
+def training_for(options: Reproduce) -> Training:
     env = find_env("FourGridworld", options.layouts)
-    assert isinstance(env, FourGridworld)
     seeds, episodes = (32, 4_000) if options.quick else (300, 20_000)
-    seeds = seeds if options.seeds is None else options.seeds
-    training = Training(
+    return Training(
         lambda _, policy, baseline: reinforce(env, policy, baseline, optimizer=optax.sgd),
         {
             "env": [env.name],
@@ -50,31 +49,35 @@ def run(options: Reproduce) -> Report:
             "step_size": [0.01],
             "baseline_step_size": [0.02],
         },
-        seeds=seeds,
+        options,
+        seeds=seeds if options.seeds is None else options.seeds,
         episodes=episodes,
         bins=episodes // EPISODES_PER_BIN,
         schedule=options.schedule,
     )
-    name = "gridworld-quick" if options.quick else "gridworld"
-    folder = Folder(options, name, seeds=seeds, episodes=episodes, layouts=env.layouts)
-    trained = training.run()
-    save(trained, folder)
 
-    data = trained.dataset.squeeze(["env", "step_size", "baseline_step_size"])
+
+def run(options: Reproduce) -> Report:
+    training = training_for(options)
+    env, name = training.plan.agents[0].env, "gridworld-quick" if options.quick else "gridworld"
+    assert isinstance(env, FourGridworld)
     ours = options.layouts is None
     provenance = (
         "The layouts and step sizes are ours, not the paper's."
         if ours
         else "The layouts were supplied by the user; the step sizes are ours, not the paper's."
     )
-    _draw_curves(folder.path / "figure4", data, provenance)
-    draw_worlds(folder.path / "worlds", env.worlds, provenance)
+    with Folder.of(options, name, **training.size, layouts=env.layouts) as folder:
+        runs = training.run(folder)
+        data = runs.dataset.squeeze(["env", "step_size", "baseline_step_size"])
+        _draw_curves(folder.path / "figure4", data, provenance)
+        draw_worlds(folder.path / "worlds", env.worlds, provenance)
 
-    report = report_training(training, trained)
-    compared = ours and not options.quick
-    report.add_claims(paper_claims(data) + (reference_claims(data) if compared else []))
-    report.notes.insert(0, provenance)
-    return folder.close(report)
+        report = report_training(training, runs)
+        compared = ours and not options.quick
+        report.add_claims(paper_claims(data) + (reference_claims(data) if compared else []))
+        report.notes.insert(0, provenance)
+        return folder.close(report)
 
 
 def paper_claims(data: xr.Dataset) -> list[Claim]:

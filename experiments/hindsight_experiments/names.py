@@ -6,6 +6,7 @@ import pkgutil
 import re
 import sys
 from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -13,16 +14,30 @@ import gymnax
 import optax
 
 from hindsight_envs import FIXED_SIZE, FourGridworld, HeavenHell
-from hindsight_jax import POMDP, Baseline, FiniteEnv, InputError, Policy, read_pomdp, reinforce
+from hindsight_jax import (
+    BASELINES,
+    POLICIES,
+    POMDP,
+    Baseline,
+    FiniteEnv,
+    InputError,
+    Policy,
+    read_pomdp,
+    reinforce,
+)
 from hindsight_jax.errors import check_name
 
 _HEAVEN_HELL = r"HeavenHell-(\d{1,9})"
 
 
+class LayoutText(str):
+    """Layouts that were read before, in place of their file."""
+
+
 def find_env(
-    name: str, layouts: Path | None = None, episodic: bool = False, discount: float | None = None
+    name: Any, layouts: Any = None, episodic: bool = False, discount: float | None = None
 ) -> POMDP:
-    """`episodic` and `discount` are for a file."""
+    """`episodic` and `discount` are for a file. An environment stands for itself."""
     if layouts is not None and name != "FourGridworld":
         raise InputError(f"--layouts is for FourGridworld, not for {name}")
     if is_file(name):
@@ -31,7 +46,9 @@ def find_env(
         raise InputError(f"--episodic is for a .POMDP file, not for {name}")
     if layouts is not None:
         return _read_gridworld(layouts)
-    if ":" in name:
+    if not isinstance(name, str):
+        env = name
+    elif ":" in name:
         env = _call_factory(name)
     elif size := re.fullmatch(_HEAVEN_HELL, name):
         env = HeavenHell(int(size[1]))
@@ -49,13 +66,19 @@ def find_env(
 
 
 def find_envs(
-    names: Sequence[str], layouts: Path | None, episodic: bool, discount: float | None
+    names: Sequence[Any], layouts: Any, episodic: bool, discounts: Sequence[float | None]
 ) -> list[POMDP]:
-    """`layouts` is for the first, and `episodic` for every file."""
+    """`layouts` is for the first FourGridworld, and `episodic` for every file."""
     has_file = any(map(is_file, names))
+    laid_out = names.index("FourGridworld") if "FourGridworld" in names else 0
     return [
-        find_env(name, None if place else layouts, episodic and is_file(name) == has_file, discount)
-        for place, name in enumerate(names)
+        find_env(
+            name,
+            layouts if place == laid_out else None,
+            episodic and is_file(name) == has_file,
+            discount,
+        )
+        for place, (name, discount) in enumerate(zip(names, discounts, strict=True))
     ]
 
 
@@ -65,31 +88,63 @@ def listable(env: POMDP, purpose: str) -> FiniteEnv:
     return env
 
 
-def is_file(name: str) -> bool:
+def is_file(name: Any, folder: Path = Path()) -> bool:
+    if not isinstance(name, str):
+        return isinstance(name, Path)
     if name in gymnax.registered_envs or re.fullmatch(_HEAVEN_HELL, name):
         return False
-    return name.lower().endswith(".pomdp") or os.sep in name or os.path.isfile(name)
+    return name.lower().endswith(".pomdp") or os.sep in name or os.path.isfile(folder / name)
 
 
-def find_agent(name: str) -> Any:
+def find_agent(name: Any) -> Any:
     """A function with the arguments of `reinforce`."""
-    if ":" in name:
-        return _import(name)
+    if not _is_plain(name):
+        return find_function(name)
     check_name("agent", name, ["reinforce"])
     return reinforce
 
 
-def find_part(name: str) -> Any:
+def find_part(name: Any) -> Any:
     """A policy or a baseline. The agent looks built-in names up itself."""
-    return _call_factory(name) if ":" in name else name
+    return _call_factory(name) if isinstance(name, str) and ":" in name else name
 
 
-def find_optimizer(name: str) -> Any:
-    if ":" in name:
-        return _import(name)
-    known = [option for option, found in vars(optax).items() if _takes_only_a_step_size(found)]
-    check_name("optimizer", name, known)
-    return getattr(optax, name)
+def find_optimizer(name: Any) -> Any:
+    if isinstance(name, optax.GradientTransformation):
+        return name  # for the agent to refuse, with advice
+    if not _is_plain(name):
+        return find_function(name)
+    check_name("optimizer", name, list(_optimizers()))
+    return _optimizers()[name]
+
+
+def find_function(name: Any) -> Any:
+    if _is_plain(name):
+        raise InputError(f"name a function as module:function, not as {name!r}")
+    if not callable(found := _resolve(name) if isinstance(name, str) else name):
+        raise InputError(f"{name!r} must be a function or a class, not a {type(found).__name__}")
+    return found
+
+
+def name_of(part: Any) -> str | None:
+    """The name of an object that is built in, if it has one."""
+    built_in = {"reinforce": reinforce, **POLICIES, **BASELINES, **_optimizers()}
+    built_in |= {env.__name__: env() for env in FIXED_SIZE if type(part) is env}
+    if type(part) is HeavenHell:
+        return part.name
+    matches = (
+        name for name, known in built_in.items() if type(known) is type(part) and known == part
+    )
+    return next(matches, None)
+
+
+def _is_plain(name: Any) -> bool:
+    return isinstance(name, str) and ":" not in name
+
+
+@cache
+def _optimizers() -> dict[str, Any]:
+    return {name: found for name, found in vars(optax).items() if _takes_only_a_step_size(found)}
 
 
 def _takes_only_a_step_size(candidate: Any) -> bool:
@@ -101,7 +156,9 @@ def _takes_only_a_step_size(candidate: Any) -> bool:
     )
 
 
-def _read_gridworld(path: Path) -> FourGridworld:
+def _read_gridworld(path: Path | LayoutText) -> FourGridworld:
+    if isinstance(path, LayoutText):
+        return FourGridworld(str(path))
     try:
         return FourGridworld(path.read_text(encoding="utf-8-sig"))
     except UnicodeDecodeError:
@@ -120,16 +177,10 @@ def _resolve(name: str) -> Any:
         raise InputError(f"cannot import {name!r}: {error}") from None
 
 
-def _import(name: str) -> Any:
-    if not callable(found := _resolve(name)):
-        raise InputError(f"{name!r} must be a function or a class, not a {type(found).__name__}")
-    return found
-
-
 def _call_factory(name: str) -> Any:
     if isinstance(made := _resolve(name), POMDP | Policy | Baseline):
         return made
-    factory = _import(name)
+    factory = find_function(name)
     try:
         inspect.signature(factory).bind()
     except TypeError as error:

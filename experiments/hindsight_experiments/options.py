@@ -23,7 +23,7 @@ Model = Annotated[
     tyro.conf.Positional[str],
     tyro.conf.arg(
         metavar="MODEL",
-        help="A name from `hindsight envs`, a .POMDP file, a gymnax id or module:factory.",
+        help="A name from `hindsight envs`, a .POMDP file, a gymnax id or module:name.",
     ),
 ]
 Horizon = Annotated[
@@ -47,6 +47,25 @@ Schedule = Annotated[
     Literal["cpu", "accelerator"] | None,
     tyro.conf.arg(help="How runs share the device. By default, whichever suits it."),
 ]
+TrustCode = Annotated[
+    bool,
+    tyro.conf.arg(help="Go on with stored runs, though your own code may have changed since."),
+]
+Stored = Annotated[
+    tyro.conf.Positional[Path], tyro.conf.arg(metavar="DIR", help="The folder of a sweep.")
+]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Running:
+    """How training is carried out. None of it changes a result."""
+
+    memory: Annotated[float | None, tyro.conf.arg(metavar="GIB")] = None
+    """What training may take of each device. Runs that need more go in batches."""
+    checkpoint_seconds: float | None = None
+    """The time between checkpoints. By default 15 s, or longer if they are slow to write."""
+    distributed: bool = False
+    """Share the runs among the processes of a SLURM, MPI or TPU job, through jax.distributed."""
 
 
 @dataclass(frozen=True)
@@ -74,7 +93,7 @@ class Analyze:
 
     model: Model
     policy: str = "reactive"
-    """reactive, belief, or module:factory, at its first parameters. The first two are uniform."""
+    """reactive, belief, or module:name, at its first parameters. The first two are uniform."""
     horizon: Horizon = None
     discount: Discount = None
     episodic: Episodic = False
@@ -86,6 +105,8 @@ class Analyze:
     """How many episodes to sample. By default 10000, or fewer if they are costly."""
     seed: int = 0
     """For the samples."""
+    run: Annotated[tuple[str, ...], tyro.conf.arg(metavar="NAME=VALUE ...")] = ()
+    """If MODEL is the folder of a sweep: which trained policy, as in baseline=prior seed=3."""
     out: Out = None
     json: Json = False
 
@@ -117,17 +138,19 @@ class Write:
 
 
 @dataclass(frozen=True)
-class Sweep:
-    """Train every combination of policy, baseline, step size and seed, as one compiled program."""
+class Sweep(Running):
+    """Train every combination of model, policy, baseline, setting and seed. It can be resumed."""
 
-    model: Model
+    model: Annotated[tyro.conf.Positional[tuple[str, ...]], tyro.conf.arg(metavar="MODEL ...")]
+    """Names from `hindsight envs`, .POMDP files, gymnax ids or module:name. Or one .toml file of
+    settings, which flags override."""
     agent: str = "reinforce"
-    """reinforce, or module:factory."""
+    """reinforce, or module:function."""
     policy: tuple[str, ...] = ("belief",)
-    """reactive, belief, or module:factory."""
+    """reactive, belief, or module:name."""
     baseline: tuple[str, ...] = ("posterior",)
     """none, observation, prior, state, observation-state, posterior, two-timescale, or
-    module:factory."""
+    module:name."""
     seeds: int = 32
     """How many seeds, counted from 0."""
     episodes: int | None = None
@@ -140,8 +163,11 @@ class Sweep:
     """The policy's step sizes."""
     baseline_step_size: tuple[float, ...] = (0.02,)
     """The baseline's step sizes."""
+    discount: tuple[float, ...] = ()
+    """One or more, in place of the model's own, which a file may lack."""
+    grid: Annotated[tuple[str, ...], tyro.conf.arg(metavar="NAME=VALUE,VALUE ...")] = ()
+    """Other numbers to sweep, as in optimizer_b1=0.8,0.9 env_accuracy=0.7,0.85."""
     horizon: Horizon = None
-    discount: Discount = None
     episodic: Episodic = False
     hindsight_model: str | None = None
     """The model that hindsight infers in, if not MODEL itself."""
@@ -151,13 +177,67 @@ class Sweep:
     layouts: Layouts = None
     bins: int = 100
     """Points per learning curve."""
+    metric: tuple[str, ...] = ()
+    """Your own measures of an episode, each as module:function."""
+    callback: str | None = None
+    """A module:function to call after every chunk, such as one that feeds your logger."""
     schedule: Schedule = None
+    trust_code: TrustCode = False
     out: Out = None
+    json: Json = False
+    typed: tyro.conf.Suppress[frozenset[str]] = frozenset()  # the flags that were given
+
+
+@dataclass(frozen=True)
+class Repeat(Running):
+    """Train again as a folder says, with the model files that it holds."""
+
+    folder: Stored
+    seeds: int | None = None
+    """How many seeds, in place of the stored number."""
+    trust_code: TrustCode = False
+    out: Annotated[Path | None, tyro.conf.arg(metavar="DIR")] = None
+    """Where to write: by default DIR-repeat. Name DIR itself to resume it or to add seeds."""
     json: Json = False
 
 
 @dataclass(frozen=True)
-class Reproduce:
+class Export:
+    """Write a sweep's results as tidy CSV: finals.csv and curves.csv."""
+
+    folder: Stored
+    out: Annotated[Path | None, tyro.conf.arg(metavar="DIR")] = None
+    """Where to write, if not to the sweep's folder."""
+    json: Json = False
+
+
+@dataclass(frozen=True)
+class Plot:
+    """Draw learning curves, sensitivity to settings, and paired differences between baselines."""
+
+    folders: Annotated[tyro.conf.Positional[tuple[Path, ...]], tyro.conf.arg(metavar="DIR ...")]
+    """The folders of sweeps. Several are drawn side by side."""
+    kind: tuple[Literal["curves", "sensitivity", "differences"], ...] = ()
+    """By default, each that the sweeps allow."""
+    metric: tuple[str, ...] = ("returns", "advantage_mse")
+    """Any curves in runs.nc, your own included."""
+    statistic: Literal["mean", "iqm"] = "mean"
+    """Over seeds: the mean, or the interquartile mean."""
+    band: Literal["se", "bootstrap"] | None = None
+    """The standard error, or a 95% bootstrap interval. By default se, but bootstrap for iqm."""
+    reference: str | None = None
+    """The baseline that differences are taken from. By default the first."""
+    where: Annotated[tuple[str, ...], tyro.conf.arg(metavar="NAME=VALUE,VALUE ...")] = ()
+    """Draw only these, as in policy=belief step_size=0.01,0.03."""
+    format: tuple[Literal["png", "pdf", "svg"], ...] = ("png", "pdf", "svg")
+    """The files to write for each figure."""
+    out: Annotated[Path | None, tyro.conf.arg(metavar="DIR")] = None
+    """Where to write. By default, plots/ in the first folder."""
+    json: Json = False
+
+
+@dataclass(frozen=True)
+class Reproduce(Running):
     """Reproduce a result of Nota et al. (2021): data, figures, and claims checked on the data."""
 
     name: tyro.conf.Positional[Literal["gridworld", "tables", "theorems", "convergence"]]
@@ -173,4 +253,4 @@ class Reproduce:
     json: Json = False
 
 
-Options = Envs | Info | Analyze | Compare | Write | Sweep | Reproduce
+Options = Envs | Info | Analyze | Compare | Write | Sweep | Repeat | Export | Plot | Reproduce

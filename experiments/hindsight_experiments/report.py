@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 
 import jax
 
+MOST_ROWS = 200  # of a printed table
+
 
 class Claim(NamedTuple):
     claim: str  # says what `measured` is, and the bound that it must meet

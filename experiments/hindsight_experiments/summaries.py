@@ -1,15 +1,19 @@
-"""Means and standard errors over seeds, and the files and report of a training command."""
+"""The report of a training command: a row for each configuration."""
 
 import itertools
+import json
 from typing import Any
 
-import jax
 import numpy as np
 import xarray as xr
 
-from hindsight_experiments.folders import FORMAT_VERSION, Folder
-from hindsight_experiments.report import Report, Table, describe_devices
-from hindsight_experiments.training import CONFIG_DIMS, Trained, Training
+from hindsight_experiments.configs import package_versions
+from hindsight_experiments.report import MOST_ROWS, Report, Table
+from hindsight_experiments.runs import Runs
+from hindsight_experiments.selections import metric_names, run_dims
+from hindsight_experiments.statistics import mean, standard_error
+from hindsight_experiments.training.named import Training
+from hindsight_jax.logs import BUILT_IN
 
 _FINALS = {
     "final_return": "final_returns",
@@ -18,92 +22,91 @@ _FINALS = {
     "final_squared_gradient_norm": "final_squared_gradient_norm",
     "exact_discounted_return": "exact_discounted_returns",  # only if asked for
 }
+_HEADINGS = {
+    "final_return": "return",
+    "final_advantage_mse": "advantage error",
+    "final_squared_gradient_norm": "‖gradient‖²",
+    "exact_discounted_return": "exact discounted return, as trained",
+}
 
 
-def mean(values: xr.DataArray) -> xr.DataArray:
-    # xarray would skip NaN, and so drop diverged runs without a word.
-    with np.errstate(invalid="ignore"):
-        return values.astype(float).mean("seed", skipna=False)
-
-
-def standard_error(values: xr.DataArray) -> xr.DataArray:
-    """NaN for a single seed."""
-    seeds = values.sizes["seed"]
-    variance = mean((values - mean(values)) ** 2)
-    return (variance / (seeds - 1)) ** 0.5
-
-
-def save(trained: Trained, folder: Folder) -> None:
-    dataset = trained.dataset.assign_attrs(format_version=FORMAT_VERSION, config=folder.config)
-    dataset.to_netcdf(folder.path / "runs.nc", engine="h5netcdf")
-    arrays: dict[str, Any] = {
-        "/".join([*name, jax.tree_util.keystr(path, simple=True, separator="/")]): leaf
-        for name, params in trained.params.items()
-        for path, leaf in jax.tree.leaves_with_path(params)
-    }
-    np.savez(folder.path / "params.npz", **arrays)
-
-
-def report_training(training: Training, trained: Trained, agent: str = "reinforce") -> Report:
-    dataset = trained.dataset
-    runs = _runs(dataset, agent)
-    steps = int(dataset.env_steps.sum())
-    device = describe_devices(training.plan.devices)
-    notes = [
-        f"{dataset.diverged.size:,} runs took {steps:,} steps in {trained.run_seconds:.2f} s on "
-        f"{device} ({steps / trained.run_seconds / 1e6:.3g}M steps a second), after "
-        f"{trained.compile_seconds:.1f} s of compiling."
-    ]
+def report_training(training: Training, runs: Runs) -> Report:
+    dataset, config = runs.dataset, runs.config
+    rows = _rows(dataset, config.get("agent", "reinforce") or config["objects"]["agent"])
+    steps, seconds = int(dataset.env_steps.sum()), float(dataset.attrs.get("run_seconds", np.nan))
+    device = dataset.attrs.get("device")
+    notes = list(training.notes)
+    if np.isfinite(seconds):
+        notes.append(
+            f"{dataset.diverged.size:,} runs took {steps:,} steps in {seconds:.2f} s on {device} "
+            f"({steps / seconds / 1e6:.3g}M steps a second), after "
+            f"{training.compile_seconds:.1f} s of compiling."
+        )
+    used = [each["versions"] for each in config.get("trained_with", [])] or [None]
+    if any(versions != package_versions() for versions in used):
+        notes.append(
+            "Warning: some of this training was done earlier, with other package versions. "
+            "To train all of it with these, choose another --out."
+        )
     if diverged := int(dataset.diverged.sum()):
         notes.append(f"Warning: {diverged:,} runs diverged. They are included in every mean.")
+    if len(rows) > MOST_ROWS:
+        notes.append(f"The table has the first {MOST_ROWS} of {len(rows):,} rows in summary.json.")
     facts = {
-        "runs": runs,
+        "runs": rows,
         "env_steps": steps,
-        "compile_seconds": trained.compile_seconds,
-        "run_seconds": trained.run_seconds,
+        "compile_seconds": training.compile_seconds,
+        "run_seconds": seconds,
         "device": device,
+        "versions": json.loads(dataset.attrs.get("versions", "null")),
     }
-    return Report(facts, [_table(dataset, runs)], notes)
+    return Report(facts, [_table(dataset, rows[:MOST_ROWS])], notes)
 
 
-def _runs(dataset: xr.Dataset, agent: str) -> list[dict[str, Any]]:
-    columns = {"diverged": dataset.diverged.sum("seed")}
-    for key, variable in _FINALS.items():
-        if (values := dataset.get(variable)) is not None:
-            columns |= {key: mean(values), f"{key}_se": standard_error(values)}
-    configurations = itertools.product(*(dataset[dim].values.tolist() for dim in CONFIG_DIMS))
-    return [
-        {
-            **dict(zip(CONFIG_DIMS, configuration, strict=True)),
-            "agent": agent,
-            "seeds": dataset.sizes["seed"],
-            **{key: column.values.flat[index].item() for key, column in columns.items()},
-        }
-        for index, configuration in enumerate(configurations)
-    ]
+def _own_metrics(dataset: xr.Dataset) -> dict[str, str]:
+    return {f"final_{name}": name for name in metric_names(dataset) if name not in BUILT_IN}
 
 
-def _table(dataset: xr.Dataset, runs: list[dict[str, Any]]) -> Table:
-    labels = [dim for dim in CONFIG_DIMS if dataset.sizes[dim] > 1 or dim in ("policy", "baseline")]
+def _rows(dataset: xr.Dataset, agent: str) -> list[dict[str, Any]]:
+    def columns(counted: Any) -> dict[str, list[float]]:
+        found: dict[str, xr.DataArray] = {}
+        for key, variable in (_FINALS | {key: key for key in _own_metrics(dataset)}).items():
+            if (values := dataset.get(variable)) is not None:
+                found |= {key: mean(values, counted), f"{key}_se": standard_error(values, counted)}
+        return {key: column.values.ravel().tolist() for key, column in found.items()}
+
+    dims, diverged = run_dims(dataset)[:-1], dataset.diverged.sum("seed").values.ravel().tolist()
+    of_all, of_others = columns(True), columns(~dataset.diverged)
+    rows = []
+    for index, labels in enumerate(itertools.product(*(dataset[d].values.tolist() for d in dims))):
+        row = dict(zip(dims, labels, strict=True))
+        row |= {"agent": agent, "seeds": dataset.sizes["seed"], "diverged": diverged[index]}
+        row |= {key: column[index] for key, column in of_all.items()}
+        if diverged[index]:
+            row["without_diverged"] = {key: column[index] for key, column in of_others.items()}
+        rows.append(row)
+    return rows
+
+
+def _table(dataset: xr.Dataset, rows: list[dict[str, Any]]) -> Table:
+    dims = run_dims(dataset)[:-1]
+    labels = [dim for dim in dims if dataset.sizes[dim] > 1 or dim in ("policy", "baseline")]
     if dataset.diverged.any():
         labels.append("diverged")
-    measures = {
-        "return": "final_return",
-        "advantage error": "final_advantage_mse",
-        "‖gradient‖²": "final_squared_gradient_norm",
-    }
-    if "exact_discounted_returns" in dataset:
-        measures["exact discounted return, as trained"] = "exact_discounted_return"
+    headings = {k: name for k, name in (_HEADINGS | _own_metrics(dataset)).items() if k in rows[0]}
 
-    def with_error(run: dict[str, Any], key: str) -> str:
-        error = "" if run["seeds"] == 1 else f" ± {run[f'{key}_se']:.2g}"
-        return f"{run[key]:.4g}{error}"
+    def with_error(values: dict[str, Any], key: str, seeds: int) -> str:
+        has_error = seeds > 1 and np.isfinite(values[key])
+        return f"{values[key]:.4g}" + (f" ± {values[f'{key}_se']:.2g}" if has_error else "")
+
+    def cell(row: dict[str, Any], key: str) -> str:
+        text, others = with_error(row, key, row["seeds"]), row["seeds"] - row["diverged"]
+        if row["diverged"] and others:
+            text += f"\n(other {others}: {with_error(row['without_diverged'], key, others)})"
+        return text
 
     return Table(
         f"Last 5% of training: mean ± standard error, n = {dataset.sizes['seed']}",
-        [*(label.replace("_", " ") for label in labels), *measures],
-        [
-            [*(str(run[key]) for key in labels), *(with_error(run, k) for k in measures.values())]
-            for run in runs
-        ],
+        [*(label.replace("_", " ") for label in labels), *headings.values()],
+        [[*(str(row[k]) for k in labels), *(cell(row, k) for k in headings)] for row in rows],
     )

@@ -78,7 +78,11 @@ def compute(example: Example) -> Computed:
 
 
 def run(options: Reproduce) -> Report:
-    folder = Folder(options, "tables")
+    with Folder.of(options, "tables") as folder:
+        return folder.close(_report(folder.path))
+
+
+def _report(folder: Path) -> Report:
     began = time.perf_counter()
     examples = [compute(example) for example in EXAMPLES]
     facts = untrained_facts(time.perf_counter() - began) | {
@@ -88,14 +92,14 @@ def run(options: Reproduce) -> Report:
     tables = []
     for key, title in (("values", "Returns and baselines"), ("variances", "Variance of G_t − B_t")):
         rows: Any = facts[key]
-        with open(folder.path / f"{key}.csv", "w", newline="", encoding="utf-8") as file:
+        with open(folder / f"{key}.csv", "w", newline="", encoding="utf-8") as file:
             csv.writer(file).writerows([rows[0], *(row.values() for row in rows)])
         cells = [[f"{v:g}" if isinstance(v, float) else str(v) for v in r.values()] for r in rows]
         tables.append(Table(title, list(rows[0]), cells))
-    _draw_variances(folder.path / "variances", examples)
+    _draw_variances(folder / "variances", examples)
     report = Report(facts, tables)
     report.add_claims(claims(examples))
-    return folder.close(report)
+    return report
 
 
 def claims(examples: list[Computed]) -> list[Claim]:

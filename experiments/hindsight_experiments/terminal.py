@@ -48,7 +48,7 @@ def print_tables(report: Report) -> None:
 
 
 @contextmanager
-def progress_bar(total: int, unit: str) -> Iterator[Callable[[int], None]]:
+def progress_bar(total: int, unit: str, shown: bool) -> Iterator[Callable[[int], None]]:
     """Shows that the program is compiling, until the function is first given the amount done."""
     with rich.progress.Progress(
         rich.progress.TextColumn("{task.description}"),
@@ -58,6 +58,7 @@ def progress_bar(total: int, unit: str) -> Iterator[Callable[[int], None]]:
         rich.progress.TimeRemainingColumn(),
         console=_console(stderr=True),
         refresh_per_second=2,
+        disable=not shown,
     ) as progress:
         task = progress.add_task("compiling", total=total)
         yield lambda done: progress.update(task, completed=done, description=unit)

@@ -50,14 +50,20 @@ class Checked(NamedTuple):
 def run(options: Reproduce) -> Report:
     seeds = (2 if options.quick else 10) if options.seeds is None else options.seeds
     check_count("seeds", seeds, MAX_SEEDS)
-    folder = Folder(options, "theorems-quick" if options.quick else "theorems", seeds=seeds)
+    with Folder.of(
+        options, "theorems-quick" if options.quick else "theorems", seeds=seeds
+    ) as folder:
+        return folder.close(_report(folder.path, seeds))
+
+
+def _report(folder: Path, seeds: int) -> Report:
     began = time.perf_counter()
     checked = [check(case) for case in cases(seeds)]
     found = {name: example() for name, example in EXAMPLES.items()}
     rows = [row for each in checked for row in _variance_rows(each)]
-    with open(folder.path / "variances.csv", "w", newline="", encoding="utf-8") as file:
+    with open(folder / "variances.csv", "w", newline="", encoding="utf-8") as file:
         csv.writer(file).writerows([rows[0], *(row.values() for row in rows)])
-    _draw(folder.path / "theorems", checked)
+    _draw(folder / "theorems", checked)
 
     examples = {name: {k: float(v) for k, v in each.items()} for name, (each, _) in found.items()}
     facts = untrained_facts(time.perf_counter() - began) | {"variances": rows, "examples": examples}
@@ -69,7 +75,7 @@ def run(options: Reproduce) -> Report:
     report.notes.append(
         f"The theorems were checked on {len(checked)} models, {2 * seeds} of them random."
     )
-    return folder.close(report)
+    return report
 
 
 def cases(seeds: int) -> list[Case]:

@@ -8,7 +8,7 @@ from hindsight_jax import find_difference
 
 def run(options: Compare) -> Report:
     # Histories do not depend on the discount, so a file need not have one.
-    envs = find_envs([options.model, options.other], options.layouts, options.episodic, discount=1)
+    envs = find_envs([options.model, options.other], options.layouts, options.episodic, [1, 1])
     first, second = (listable(env, "compare") for env in envs)
     horizon = first.params_with(options.horizon, None).max_steps_in_episode
     difference = find_difference(first, second, horizon)

@@ -1,0 +1,66 @@
+"""A folder's `config.json`, and whether two of them describe the same work."""
+
+import json
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from hindsight_jax import InputError
+
+FORMAT_VERSION = 1
+CONFIG = "config.json"
+
+Config = dict[str, Any]
+
+# They are recorded, but change no run.
+_REMARKS = {"evaluate", "trained_with", "objects", "programs", "traced_by"}
+_PACKAGES = ("hindsight-jax", "jax", "jaxlib", "optax", "gymnax", "flax", "numpy")
+
+
+def package_versions() -> dict[str, str]:
+    return {package: version(package) for package in _PACKAGES}
+
+
+def read_config(folder: Path) -> Config:
+    try:
+        config = json.loads((folder / CONFIG).read_bytes())
+        stored_version = int(config["format_version"])
+    except (FileNotFoundError, NotADirectoryError, ValueError, LookupError, TypeError):
+        raise InputError(f"{folder} is not a folder that hindsight wrote") from None
+    if stored_version > FORMAT_VERSION:
+        raise InputError(
+            f"{folder} has format version {stored_version}, from a later hindsight-jax"
+        )
+    return config
+
+
+def seeds_of(config: Config) -> list[int]:
+    seeds = config["seeds"]
+    return list(range(seeds)) if isinstance(seeds, int) else seeds
+
+
+def difference(stored: Config, ours: Config, trust_code: bool = False) -> str | None:
+    """Why `ours` is not the stored work, or None. Training may have gained seeds at the end."""
+    for key in {**ours, **stored}:
+        theirs = stored.get(key)
+        if key == "seeds" and "episodes" in ours and theirs:
+            is_same = seeds_of(stored) == seeds_of(ours)[: len(seeds_of(stored))]
+        else:
+            is_same = key in _REMARKS or theirs == ours.get(key)
+        if not is_same and key == "model_digests":
+            return "its model has changed since"
+        if not is_same:
+            return f"its {key} is {_short(theirs)}, not {_short(ours.get(key))}"
+    if trust_code or stored.get("programs") == ours.get("programs"):
+        return None
+    if stored.get("traced_by") == ours.get("traced_by"):
+        return "your own code has changed since (if it still computes the same, add --trust-code)"
+    return (
+        "it was made by other package versions or hardware, so your own code cannot be compared "
+        "(if that is unchanged, add --trust-code)"
+    )
+
+
+def _short(value: Any) -> str:
+    text = json.dumps(value, ensure_ascii=False)
+    return text if len(text) <= 60 else f"{text[:57]}..."

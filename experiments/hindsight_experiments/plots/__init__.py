@@ -1,0 +1,1 @@
+"""`hindsight plot`: what to draw of stored sweeps, and how."""

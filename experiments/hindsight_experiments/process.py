@@ -1,0 +1,46 @@
+"""What the command line sets for its whole process."""
+
+import os
+import sys
+import warnings
+
+import jax
+import platformdirs
+
+_CACHE_BYTES = 2**30
+_SECONDS_WORTH_CACHING = 0.05
+# The other processes wait this long for the leader to write, evaluate and draw.
+_SECONDS_TO_FINISH = 3600
+
+
+def prepare(distributed: bool) -> None:
+    _cache_compiled_programs()
+    if distributed:
+        _join_the_others()
+
+    # Importing it starts JAX's backend, which settles the processes that take part.
+    import hindsight_jax
+
+    hindsight_jax.use_all_cores()
+
+
+def _cache_compiled_programs() -> None:
+    defaults = {
+        "jax_compilation_cache_dir": platformdirs.user_cache_dir("hindsight-jax"),
+        "jax_compilation_cache_max_size": _CACHE_BYTES,
+        "jax_persistent_cache_min_compile_time_secs": _SECONDS_WORTH_CACHING,
+    }
+    for name, value in defaults.items():
+        if name.upper() not in os.environ:
+            jax.config.update(name, value)
+    # A cache that cannot be used costs time and nothing else.
+    warnings.filterwarnings("ignore", "Error (reading|writing) persistent compilation cache")
+
+
+def _join_the_others() -> None:
+    # It would take SIGTERM for itself, and we need that for a checkpoint.
+    jax.config.update("jax_enable_preemption_service", False)
+    try:
+        jax.distributed.initialize(shutdown_timeout_seconds=_SECONDS_TO_FINISH)
+    except ValueError as error:
+        sys.exit(f"hindsight: --distributed found no SLURM, MPI or TPU job to join: {error}")

@@ -1,0 +1,156 @@
+"""A sweep's settings, checked. Flags, a TOML file and Python's keywords all come through here."""
+
+import numbers
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import fields
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from hindsight_experiments.names import LayoutText, name_of
+from hindsight_experiments.options import Sweep
+from hindsight_jax import InputError
+from hindsight_jax.errors import check_name, check_range
+from hindsight_jax.settings import PREFIXES
+
+DEFAULT_EPISODES = 20_000
+ALWAYS_SWEPT = ("step_size", "baseline_step_size")
+
+Settings = SimpleNamespace  # with the fields of `Sweep`, as the readers below give them
+
+
+def checked(*layers: Mapping[str, Any]) -> Settings:
+    """The defaults, with each layer over the one before."""
+    given = {field.name: field.default for field in fields(Sweep) if field.name in _READERS}
+    grid: dict[str, Any] = {}
+    for layer in map(_flattened, layers):
+        if layer.keys() & {"episodes", "steps"}:
+            given |= {"episodes": None, "steps": None}
+        for name, value in layer.items():
+            if name.startswith(PREFIXES) and name not in _READERS:
+                grid[name] = _numbers(name, value)
+            else:
+                check_name("setting", name, _READERS)
+                given[name] = value
+    settings = Settings(**{name: read(name, given[name]) for name, read in _READERS.items()})
+    # Runs are numbered along the grid, so its order must not depend on how it was typed.
+    settings.grid = dict(sorted(grid.items()))
+    if settings.episodes is None and settings.steps is None:
+        settings.episodes = DEFAULT_EPISODES
+    if not settings.model:
+        raise InputError("a sweep needs a model")
+    return settings
+
+
+def _flattened(layer: Mapping[str, Any]) -> dict[str, Any]:
+    """A swept setting may stand in `grid`, or beside the others."""
+    flat = dict(layer)
+    grid = flat.pop("grid", {})
+    if not isinstance(grid, Mapping):
+        raise InputError(f"grid must give lists of values by name, not {grid!r}")
+    for name in grid:
+        if name in flat:
+            raise InputError(f"{name} is given both in the grid and beside it")
+        if name not in (*ALWAYS_SWEPT, "discount") and not name.startswith(PREFIXES):
+            raise InputError(
+                f"{name!r} cannot be in the grid. It takes {', '.join(ALWAYS_SWEPT)}, discount, "
+                f"and names that begin with one of {', '.join(PREFIXES)}, such as env_{name}"
+            )
+    return flat | dict(grid)
+
+
+def _listed(value: Any) -> list[Any]:
+    if hasattr(value, "__array__"):
+        value = np.asarray(value).tolist()
+    return list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
+
+
+def _number(name: str, value: Any) -> Any:
+    if isinstance(value, bool) or not isinstance(value, numbers.Real):
+        raise InputError(f"{name} must be a number, not {value!r}")
+    return int(value) if isinstance(value, numbers.Integral) else float(value)
+
+
+def _numbers(name: str, values: Any) -> list[Any]:
+    return [_number(name, value) for value in _listed(values)]
+
+
+def _floats(name: str, values: Any) -> list[float]:
+    return list(map(float, _numbers(name, values)))
+
+
+def _amount(name: str, value: Any) -> float:
+    check_range(name, _number(name, value))
+    return float(value)
+
+
+def _integer(name: str, value: Any) -> int:
+    if _number(name, value) % 1:
+        raise InputError(f"{name} must be an integer, not {value!r}")
+    return int(value)
+
+
+def _seeds(name: str, value: Any) -> Any:
+    """A count, or the seeds themselves. `plan_sweep` checks those."""
+    return _integer(name, value) if isinstance(value, numbers.Real | str) else value
+
+
+def _switch(name: str, value: Any) -> bool:
+    if not isinstance(value, bool):
+        raise InputError(f"{name} must be true or false, not {value!r}")
+    return value
+
+
+def _path(name: str, value: Any) -> Path | LayoutText:
+    if not isinstance(value, str | Path):
+        raise InputError(f"{name} must be a path, not {value!r}")
+    return value if isinstance(value, LayoutText) else Path(value)
+
+
+def _part(name: str, value: Any) -> Any:
+    """A name, or a Python object. One that is built in gives way to its name."""
+    if value is None or isinstance(value, numbers.Number | list | Mapping):
+        raise InputError(f"{name} must be a name, not {value!r}")
+    return name_of(value) or value
+
+
+def _parts(name: str, values: Any) -> dict[str, Any]:
+    """By their labels in the results."""
+    if isinstance(values, Mapping):
+        return {str(label): _part(name, value) for label, value in values.items()}
+    parts = [_part(name, value) for value in _listed(values)]
+    labels = [
+        _label(part).rpartition(":")[2] if name == "metric" else _label(part) for part in parts
+    ]
+    if len(set(labels)) < len(labels):
+        raise InputError(
+            f"{name} needs different values, not {labels}. To label them yourself, give a dict"
+        )
+    return dict(zip(labels, parts, strict=True))
+
+
+def _label(part: Any) -> str:
+    if isinstance(part, str | Path):
+        return str(part)
+    return getattr(part, "name", None) or getattr(part, "__name__", type(part).__name__)
+
+
+def _optional(read: Callable[[str, Any], Any]) -> Callable[[str, Any], Any]:
+    return lambda name, value: None if value is None else read(name, value)
+
+
+_READERS: dict[str, Callable[[str, Any], Any]] = {
+    **dict.fromkeys(("model", "policy", "baseline", "metric"), _parts),
+    **dict.fromkeys(("agent", "optimizer"), _part),
+    **dict.fromkeys(("hindsight_model", "schedule", "callback"), _optional(_part)),
+    "seeds": _seeds,
+    "bins": _integer,
+    **dict.fromkeys(("episodes", "steps", "horizon", "preordain"), _optional(_integer)),
+    **dict.fromkeys(ALWAYS_SWEPT, _floats),
+    "discount": lambda name, values: [] if values is None else _floats(name, values),
+    **dict.fromkeys(("episodic", "evaluate", "trust_code"), _switch),
+    **dict.fromkeys(("memory", "checkpoint_seconds"), _optional(_amount)),
+    **dict.fromkeys(("layouts", "out"), _optional(_path)),
+}
