@@ -12,7 +12,7 @@ from hindsight_jax.plan import Plan
 GIB = 2**30
 MAX_GIB = 8  # of results, or of runs that must all be held at once
 
-_CPU_GIB = 1.0  # A CPU gains no speed from more.
+_CPU_GIB = 0.125  # per core. More would gain no speed, and make checkpoints larger.
 _SHARE_OF_AN_ACCELERATOR = 0.5
 # A run is held as it starts, in the loop, and as it is gathered for a checkpoint.
 _COPIES_OF_A_RUN = 4
@@ -66,7 +66,7 @@ def _episode_bytes(agent: Reinforce) -> float:
 def _default_gib(plan: Plan) -> float:
     device = jax.local_devices(backend=plan.devices[0].platform)[0]
     if device.platform == "cpu":
-        return _CPU_GIB / (len(plan.devices) / len({each.process_index for each in plan.devices}))
+        return _CPU_GIB
     return _SHARE_OF_AN_ACCELERATOR * device.memory_stats()["bytes_limit"] / GIB
 
 

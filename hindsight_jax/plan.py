@@ -48,6 +48,10 @@ class Plan(struct.PyTreeNode):
         """Of each agent."""
         return math.prod(self.shape)
 
+    @property
+    def spans_hosts(self) -> bool:
+        return len({device.process_index for device in self.devices}) > 1
+
     def start(self, first: Any = 0) -> tuple[Progress, ...]:
         """Each agent's batch of runs from number `first` on. Past the last run it is padding."""
         places = jnp.unravel_index(first + jnp.arange(self.batch), self.shape)
@@ -118,8 +122,7 @@ class Plan(struct.PyTreeNode):
 
     def on_every_host(self, tree: Tree) -> Tree:
         """Under jit: whole copies, where a process could otherwise read only its own runs."""
-        is_shared = len({device.process_index for device in self.devices}) > 1
-        return self._laid_out(tree, PartitionSpec()) if is_shared else tree
+        return self._laid_out(tree, PartitionSpec()) if self.spans_hosts else tree
 
     @property
     def _mesh(self) -> Mesh:

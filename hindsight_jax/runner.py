@@ -105,7 +105,9 @@ class Batch:
         ]
 
     def _gather(self, by_run: Any) -> Any:
-        return self._to_host(jax.jit(Plan.on_every_host)(self.plan, by_run))
+        if self.plan.spans_hosts:
+            by_run = jax.jit(Plan.on_every_host)(self.plan, by_run)
+        return self._to_host(by_run)
 
     def _to_host(self, by_run: Any) -> Any:
         return jax.tree.map(lambda leaf: np.asarray(leaf)[: len(self.runs)], by_run)

@@ -9,16 +9,26 @@ from hindsight_experiments.cli import main
 
 # Three devices, so that sweeps are sharded and padded whatever the machine.
 jax.config.update("jax_num_cpu_devices", 3)
+# Most of the tests' time is compiling. Those that start a process keep the optimised code.
+jax.config.update("jax_disable_most_optimizations", True)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True, scope="session")
+def own_compilation_cache(tmp_path_factory):
+    """For the processes that tests start, in place of the user's."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("JAX_COMPILATION_CACHE_DIR", str(tmp_path_factory.mktemp("compiled")))
+        yield
 
 
 @pytest.fixture
 def hindsight(tmp_path, monkeypatch, capsys):
     """Runs a command in an empty folder, and returns what it printed."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("hindsight_jax.use_all_cores", lambda: None)
+    monkeypatch.setattr("hindsight_experiments.process.prepare", lambda distributed: None)
     monkeypatch.setattr(sys, "path", [str(tmp_path), *sys.path])
 
     def run(command):

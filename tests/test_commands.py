@@ -76,8 +76,19 @@ def test_sweep_with_the_users_own_parts_and_another_model(hindsight):
 
 
 def test_diverged_runs_are_counted_in_print(hindsight):
-    printed = hindsight("sweep FourGridworld --optimizer sgd --step-size 3e38 --episodes 50")
-    assert "runs diverged" in printed
+    printed = hindsight(
+        "sweep FourGridworld --optimizer sgd --step-size 1e37 --episodes 5 --out out"
+    )
+    (run,) = json.loads(Path("out/summary.json").read_text())["runs"]
+    stored = xr.load_dataset("out/runs.nc").squeeze()
+    assert 0 < run["diverged"] == stored.diverged.sum() < 32
+    assert f"{run['diverged']} runs diverged" in printed
+    assert f"(other {32 - run['diverged']}: " in printed
+    assert run["final_return"] == pytest.approx(stored.final_returns.mean(skipna=False))
+    others = stored.final_returns[~stored.diverged]
+    assert run["without_diverged"]["final_return"] == pytest.approx(others.mean())
+    error = others.std(ddof=1) / len(others) ** 0.5
+    assert run["without_diverged"]["final_return_se"] == pytest.approx(error)
 
 
 def test_other_results_are_never_overwritten(hindsight):

@@ -13,7 +13,7 @@ CONFIG = "config.json"
 Config = dict[str, Any]
 
 # They are recorded, but change no run.
-_REMARKS = {"evaluate", "trained_with", "objects", "programs", "traced_by"}
+_REMARKS = {"evaluate", "trained_with", "objects", "programs", "source"}
 _PACKAGES = ("hindsight-jax", "jax", "jaxlib", "optax", "gymnax", "flax", "numpy")
 
 
@@ -34,7 +34,11 @@ def read_config(folder: Path) -> Config:
     return config
 
 
-def seeds_of(config: Config) -> list[int]:
+def is_of_training(config: Config) -> bool:
+    return "episodes" in config
+
+
+def _seeds_of(config: Config) -> list[int]:
     seeds = config["seeds"]
     return list(range(seeds)) if isinstance(seeds, int) else seeds
 
@@ -43,22 +47,26 @@ def difference(stored: Config, ours: Config, trust_code: bool = False) -> str | 
     """Why `ours` is not the stored work, or None. Training may have gained seeds at the end."""
     for key in {**ours, **stored}:
         theirs = stored.get(key)
-        if key == "seeds" and "episodes" in ours and theirs:
-            is_same = seeds_of(stored) == seeds_of(ours)[: len(seeds_of(stored))]
+        if key == "seeds" and is_of_training(ours) and theirs:
+            is_same = _seeds_of(stored) == _seeds_of(ours)[: len(_seeds_of(stored))]
         else:
             is_same = key in _REMARKS or theirs == ours.get(key)
         if not is_same and key == "model_digests":
             return "its model has changed since"
         if not is_same:
             return f"its {key} is {_short(theirs)}, not {_short(ours.get(key))}"
-    if trust_code or stored.get("programs") == ours.get("programs"):
-        return None
-    if stored.get("traced_by") == ours.get("traced_by"):
-        return "your own code has changed since (if it still computes the same, add --trust-code)"
-    return (
-        "it was made by other package versions or hardware, so your own code cannot be compared "
-        "(if that is unchanged, add --trust-code)"
-    )
+    reason = None if trust_code else _change_of_code(stored, ours)
+    return reason and f"{reason} (if it computes the same as it did, add --trust-code)"
+
+
+def _change_of_code(stored: Config, ours: Config) -> str | None:
+    if stored.get("programs") != ours.get("programs"):
+        return "your own code has changed since, or other versions or hardware trace it otherwise"
+    # A release keeps what stored runs mean. An edit to a checkout may not.
+    then, now = stored.get("source"), ours.get("source")
+    if then and now and then["version"] == now["version"] and then != now:
+        return "the source of hindsight-jax has been edited since"
+    return None
 
 
 def _short(value: Any) -> str:

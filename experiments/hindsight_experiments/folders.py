@@ -16,10 +16,12 @@ from hindsight_experiments.configs import (
     FORMAT_VERSION,
     Config,
     difference,
+    is_of_training,
     package_versions,
     read_config,
 )
 from hindsight_experiments.files import UNFINISHED, replace_with
+from hindsight_experiments.fingerprints import own_source
 from hindsight_experiments.hosts import from_leader, is_leader
 from hindsight_experiments.options import Analyze, Reproduce, Running
 from hindsight_experiments.report import Report
@@ -48,6 +50,8 @@ class Folder:
         inputs: Mapping[str, Path] | None = None,
     ) -> None:
         self.config = json.loads(json.dumps({"format_version": FORMAT_VERSION, **config}))
+        if is_of_training(config):
+            self.config["source"] = own_source()
         self._out, self._trust_code, self._inputs = out, trust_code, inputs or {}
         self._default_name = re.sub(r"[^\w.-]", "-", default_name)[:_LONGEST_NAME]
 
@@ -58,7 +62,7 @@ class Folder:
             for name, value in asdict(options).items()
             if name not in _NOT_SETTINGS and (value or name not in _ONLY_IF_SET)
         }
-        return cls(flags | settings, options.out, default_name)
+        return cls(flags | settings, options.out, default_name, options.trust_code)
 
     def __enter__(self) -> "Folder":
         self.path = Path(from_leader(lambda: str(self._claim())))

@@ -49,7 +49,7 @@ Schedule = Annotated[
 ]
 TrustCode = Annotated[
     bool,
-    tyro.conf.arg(help="Go on with stored runs, though your own code may have changed since."),
+    tyro.conf.arg(help="Use stored runs, though the code behind them has changed since."),
 ]
 Stored = Annotated[
     tyro.conf.Positional[Path], tyro.conf.arg(metavar="DIR", help="The folder of a sweep.")
@@ -58,7 +58,7 @@ Stored = Annotated[
 
 @dataclass(frozen=True, kw_only=True)
 class Running:
-    """How training is carried out. None of it changes a result."""
+    """How training is carried out. None of it is part of a sweep's identity."""
 
     memory: Annotated[float | None, tyro.conf.arg(metavar="GIB")] = None
     """What training may take of each device. Runs that need more go in batches."""
@@ -66,6 +66,7 @@ class Running:
     """The time between checkpoints. By default 15 s, or longer if they are slow to write."""
     distributed: bool = False
     """Share the runs among the processes of a SLURM, MPI or TPU job, through jax.distributed."""
+    trust_code: TrustCode = False
 
 
 @dataclass(frozen=True)
@@ -107,6 +108,7 @@ class Analyze:
     """For the samples."""
     run: Annotated[tuple[str, ...], tyro.conf.arg(metavar="NAME=VALUE ...")] = ()
     """If MODEL is the folder of a sweep: which trained policy, as in baseline=prior seed=3."""
+    trust_code: TrustCode = False
     out: Out = None
     json: Json = False
 
@@ -182,7 +184,6 @@ class Sweep(Running):
     callback: str | None = None
     """A module:function to call after every chunk, such as one that feeds your logger."""
     schedule: Schedule = None
-    trust_code: TrustCode = False
     out: Out = None
     json: Json = False
     typed: tyro.conf.Suppress[frozenset[str]] = frozenset()  # the flags that were given
@@ -195,7 +196,6 @@ class Repeat(Running):
     folder: Stored
     seeds: int | None = None
     """How many seeds, in place of the stored number."""
-    trust_code: TrustCode = False
     out: Annotated[Path | None, tyro.conf.arg(metavar="DIR")] = None
     """Where to write: by default DIR-repeat. Name DIR itself to resume it or to add seeds."""
     json: Json = False

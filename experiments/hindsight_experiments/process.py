@@ -38,7 +38,10 @@ def _cache_compiled_programs() -> None:
 
 
 def _join_the_others() -> None:
-    # It would take SIGTERM for itself, and we need that for a checkpoint.
+    # The CPU's collectives greet on standard output, which is for the report alone.
+    sys.stdout = os.fdopen(os.dup(1), "w")
+    os.dup2(2, 1)
+    # This service would take SIGTERM for itself, and we need that for a checkpoint.
     jax.config.update("jax_enable_preemption_service", False)
     try:
         jax.distributed.initialize(shutdown_timeout_seconds=_SECONDS_TO_FINISH)

@@ -11,7 +11,7 @@ import jax
 import numpy as np
 import xarray as xr
 
-from hindsight_experiments.configs import Config, read_config
+from hindsight_experiments.configs import Config, is_of_training, read_config
 from hindsight_experiments.files import replace_with, replacing
 from hindsight_experiments.selections import AGENT_DIMS, find_run, run_dims
 from hindsight_experiments.tidy import write_tidy
@@ -145,7 +145,7 @@ class Runs:
 
 
 def check_trains(folder: Path) -> None:
-    if "episodes" not in read_config(folder):
+    if not is_of_training(read_config(folder)):
         raise InputError(f"{folder} is not from a command that trains")
 
 

@@ -80,7 +80,10 @@ def _trained(options: Analyze) -> tuple[POMDP, Any, Any, FiniteParams]:
     for flag in ("policy", "episodic", "preordain", "layouts"):
         if getattr(options, flag) != getattr(Analyze, flag):
             raise InputError(f"--{flag} is not for a trained policy. Choose one with --run")
-    runs, run = load(options.model), parse_pairs("--run", options.run)
+    runs, run = (
+        load(options.model, trust_code=options.trust_code),
+        parse_pairs("--run", options.run),
+    )
     agent, theta = runs.agent(**run), runs.policy_params(**run)
     params = agent.env.params_with(options.horizon, options.discount, agent.env_params)
     return agent.env, agent.policy, theta, params

@@ -12,7 +12,8 @@ from hindsight_jax import InputError
 
 
 def run(options: Sweep) -> Report:
-    flags = {name: getattr(options, name) for name in options.typed - {"json", "distributed"}}
+    typed = options.typed - {"json", "distributed"}
+    flags = {name: value for name, value in vars(options).items() if name in typed}
     flags["grid"] = {
         name: [_number(name, word) for word in words]
         for name, words in parse_pairs("--grid", options.grid).items()

@@ -2,6 +2,7 @@
 
 import re
 import shutil
+import tempfile
 from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
@@ -17,6 +18,7 @@ Arrays = dict[str, np.ndarray]
 
 # orbax gives a folder this name only once it is whole.
 _NAME = re.compile(r"runs-(\d+)-to-(\d+)-(?:finished|at-(\d+))")
+_BYTES_BESIDE_AN_ARRAY = 8192
 
 
 class Piece(NamedTuple):
@@ -48,12 +50,13 @@ class Checkpoints:
     def save(self, piece: Piece, arrays: Arrays) -> None:
         self._tidy()
         try:
+            self._try_for_room(arrays)
             _checkpointer().save(self._path / piece.name, arrays)
-        except (OSError, ValueError) as error:  # tensorstore reports a full disk as the second
-            cause = re.sub(
-                r"\s*\[(source locations|tensorstore_spec).*", "", str(error), flags=re.S
-            )
-            raise OSError(f"cannot write a checkpoint to {self._path}: {cause}") from error
+        except (OSError, ValueError) as error:  # tensorstore raises the second
+            raise OSError(
+                f"cannot write a checkpoint to {self._path}: {error}. "
+                "Once that is mended, the same command goes on from the last one"
+            ) from error
         finally:
             self._tidy()
 
@@ -63,6 +66,13 @@ class Checkpoints:
             return dict(_checkpointer().restore(path))
         except Exception as error:  # orbax wraps failed reads in a plain Exception
             raise InputError(f"{path} is damaged. Remove it to train its runs again") from error
+
+    def _try_for_room(self, arrays: Arrays) -> None:
+        """orbax meets a full disk or quota with pages of tracebacks from its threads."""
+        self._path.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryFile(dir=self._path) as file:
+            for array in arrays.values():
+                file.write(bytes(array.nbytes + _BYTES_BESIDE_AN_ARRAY))
 
     def _entries(self) -> Iterator[Path]:
         return self._path.glob("runs-*")

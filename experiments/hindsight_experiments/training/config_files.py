@@ -8,7 +8,6 @@ from typing import Any
 
 from hindsight_experiments.names import is_file
 from hindsight_jax import InputError
-from hindsight_jax.settings import PREFIXES
 
 MAX_BYTES = 2**20
 
@@ -65,10 +64,10 @@ def _tidied_keys(table: dict[str, Any]) -> dict[str, Any]:
     tidied = {}
     for key, value in table.items():
         name = re.sub(r"[\s-]+", "_", key.strip())
-        prefix = next((each for each in PREFIXES if name.lower().startswith(each)), None)
-        # What follows a prefix is a field of the user's, where case may matter.
-        is_field = prefix and not name.isupper() and name.lower() != "baseline_step_size"
-        name = f"{prefix}{name[len(prefix or '') :]}" if is_field else name.lower()
+        part, _, field = name.partition("_")
+        # A field of the user's own keeps its case.
+        is_own = part.lower() in ("env", "policy", "baseline") and field.lower() != "step_size"
+        name = f"{part.lower()}_{field}" if is_own and field else name.lower()
         if name in tidied:
             raise InputError(f"{name} is given twice")
         tidied[name] = _tidied_keys(value) if name == "grid" and isinstance(value, dict) else value

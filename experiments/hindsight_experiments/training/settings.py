@@ -17,6 +17,7 @@ from hindsight_jax.settings import PREFIXES
 
 DEFAULT_EPISODES = 20_000
 ALWAYS_SWEPT = ("step_size", "baseline_step_size")
+_IN_ANY_GRID = (*ALWAYS_SWEPT, "discount")
 
 Settings = SimpleNamespace  # with the fields of `Sweep`, as the readers below give them
 
@@ -24,6 +25,7 @@ Settings = SimpleNamespace  # with the fields of `Sweep`, as the readers below g
 def checked(*layers: Mapping[str, Any]) -> Settings:
     """The defaults, with each layer over the one before."""
     given = {field.name: field.default for field in fields(Sweep) if field.name in _READERS}
+    given["model"] = ()
     grid: dict[str, Any] = {}
     for layer in map(_flattened, layers):
         if layer.keys() & {"episodes", "steps"}:
@@ -53,11 +55,10 @@ def _flattened(layer: Mapping[str, Any]) -> dict[str, Any]:
     for name in grid:
         if name in flat:
             raise InputError(f"{name} is given both in the grid and beside it")
-        if name not in (*ALWAYS_SWEPT, "discount") and not name.startswith(PREFIXES):
-            raise InputError(
-                f"{name!r} cannot be in the grid. It takes {', '.join(ALWAYS_SWEPT)}, discount, "
-                f"and names that begin with one of {', '.join(PREFIXES)}, such as env_{name}"
-            )
+        if name in _READERS and name not in _IN_ANY_GRID:
+            raise InputError(f"{name} belongs above [grid], which takes only numbers to sweep")
+        if not name.startswith(PREFIXES):
+            check_name("setting", name, [*_IN_ANY_GRID, *(f"{each}NAME" for each in PREFIXES)])
     return flat | dict(grid)
 
 

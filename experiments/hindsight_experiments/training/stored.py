@@ -25,7 +25,9 @@ def stored_agents(folder: Path, again: Mapping[str, Any]) -> Agents:
         options = _experiment(config, {})
         return reproduce.find_experiment(options).training_for(options).agents
     study = Study(checked(_stored_settings(folder, again), again))
-    if reason := difference(config, study.folder().config, study.settings.trust_code):
+    if reason := difference(
+        config | {"source": None}, study.folder().config, study.settings.trust_code
+    ):
         raise InputError(f"these are not the agents that {folder} was trained with: {reason}")
     return study.training.agents
 
@@ -43,7 +45,7 @@ def train_again(folder: Path, changes: Mapping[str, Any]) -> tuple[Runs, Report]
 
 def _experiment(config: Config, changes: Mapping[str, Any]) -> Reproduce:
     allowed = {field.name for field in fields(Reproduce)}
-    if unknown := changes.keys() - allowed - {"trust_code"}:
+    if unknown := changes.keys() - allowed:
         raise InputError(f"the {min(unknown)} of the experiment {config['name']} is fixed")
     given: Any = {name: value for name, value in {**config, **changes}.items() if name in allowed}
     if config.get("layouts") is not None:

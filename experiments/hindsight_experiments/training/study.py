@@ -8,6 +8,7 @@ import jax
 import numpy as np
 
 from hindsight_experiments.configs import Config
+from hindsight_experiments.fingerprints import program_digest
 from hindsight_experiments.folders import INPUTS, Folder
 from hindsight_experiments.names import (
     find_agent,
@@ -19,7 +20,6 @@ from hindsight_experiments.names import (
     listable,
 )
 from hindsight_experiments.options import Running
-from hindsight_experiments.training.fingerprints import program_digest, tracer_digest
 from hindsight_experiments.training.named import Training
 from hindsight_experiments.training.settings import ALWAYS_SWEPT, Settings
 from hindsight_jax import InputError, Reinforce, TableEnv, preordain
@@ -100,8 +100,7 @@ class Study:
             "model_digests": [env.digest for env in self._envs if isinstance(env, TableEnv)],
         }
         if self._has_own_code():
-            programs = list(map(program_digest, self.training.plan.agents))
-            optional |= {"programs": programs, "traced_by": tracer_digest()}
+            optional["programs"] = list(map(program_digest, self.training.plan.agents))
         return config | {name: value for name, value in optional.items() if value}
 
     def _hindsight(self, env: Any) -> Any:
