@@ -9,7 +9,7 @@ reproduce: $(VENV)/.installed
 	$(BIN)/hindsight reproduce gridworld
 
 test: $(VENV)/.tools
-	$(BIN)/pytest --numprocesses=2
+	$(BIN)/pytest --numprocesses=2 --dist=worksteal
 
 lint: $(VENV)/.tools
 	$(BIN)/ruff check .

@@ -9,7 +9,7 @@ from hindsight_experiments.cli import main
 
 # Three devices, so that sweeps are sharded and padded whatever the machine.
 jax.config.update("jax_num_cpu_devices", 3)
-# Most of the tests' time is compiling. Those that start a process keep the optimised code.
+# Most of the tests' time is compiling. The commands that they start as processes are optimised.
 jax.config.update("jax_disable_most_optimizations", True)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
@@ -17,11 +17,20 @@ settings.load_profile("seeded")
 
 
 @pytest.fixture(autouse=True, scope="session")
-def own_compilation_cache(tmp_path_factory):
+def compilation_cache(tmp_path_factory):
     """For the processes that tests start, in place of the user's."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("JAX_COMPILATION_CACHE_DIR", str(tmp_path_factory.mktemp("compiled")))
-        yield
+        patch.delenv("JAX_COMPILATION_CACHE_DIR", raising=False)
+        patch.setenv("XDG_CACHE_HOME", str(folder := tmp_path_factory.mktemp("cache")))
+        yield folder / "hindsight-jax"
+
+
+@pytest.fixture
+def optimised():
+    """For tests that train for longer than they compile."""
+    jax.config.update("jax_disable_most_optimizations", False)
+    yield
+    jax.config.update("jax_disable_most_optimizations", True)
 
 
 @pytest.fixture

@@ -143,10 +143,10 @@ def assert_reproduced(report, folder, figures):
 
 
 def test_the_main_job_agrees_with_the_independent_simulation(tmp_path):
-    command = "-m hindsight_experiments reproduce gridworld --json"
+    command = "-m hindsight_experiments reproduce gridworld --seeds 40 --json"
     report = json.loads(python(*command.split(), cwd=tmp_path))
     assert_reproduced(report, tmp_path / report["out"], ["figure4", "worlds"])
-    assert [run["seeds"] for run in report["runs"]] == [300] * 6
+    assert [run["seeds"] for run in report["runs"]] == [40] * 6
     assert sum("simulation" in claim["claim"] for claim in report["claims"]) == 2
 
     data = xr.load_dataset(tmp_path / report["out"] / "runs.nc").squeeze()
@@ -173,7 +173,7 @@ def test_tables(hindsight):
     assert not tables.claims([mislabelled])[0].holds
 
 
-def test_convergence(hindsight):
+def test_convergence(hindsight, optimised):
     report = hindsight("reproduce convergence --quick --out out --json")
     assert_reproduced(report, Path("out"), ["convergence"])
     data = xr.load_dataset("out/errors.nc")

@@ -119,7 +119,7 @@ def test_a_crash_between_the_two_files_loses_nothing(plain):
 
 def test_a_damaged_checkpoint_is_named():
     interrupt(1, out="out")
-    for file in Path("out/checkpoints").rglob("d/*"):
+    for file in Path("out/checkpoints").rglob("_METADATA"):
         file.write_bytes(b"")
     with pytest.raises(hj.InputError, match="runs-0-to-6-at-100 is damaged"):
         hx.train(**SMALL, out="out")

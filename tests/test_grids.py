@@ -200,6 +200,7 @@ def test_a_sharded_sweep_in_batches_lowers_for_tpu_and_cuda_without_callbacks():
         )
 
     assert calls_out(None) == []
-    on_host = partial(jax.pure_callback, np.float32, jax.ShapeDtypeStruct((), float))
+    # A callback would not get that far.
+    on_host = partial(jax.pure_callback, np.float32, jax.ShapeDtypeStruct((), np.float32))
     with pytest.raises((NotImplementedError, ValueError), match=r"callback|multi-platform"):
         calls_out({"slow": lambda episode, _: on_host(episode.length, vmap_method="expand_dims")})

@@ -47,7 +47,7 @@ def test_the_whole_cpu_schedule_is_one_kernel(baseline, monkeypatch):
         kernel, "_is_emittable", lambda jaxpr: verdicts.append(is_emittable(jaxpr)) or verdicts[-1]
     )
     plan = hj.plan_sweep(hj.reinforce(FourGridworld(), baseline=baseline), seeds=100, episodes=7)
-    assert tagged_calls(lambda plan: plan.advance(Plan.start(plan), 7), plan)
+    assert tagged_calls(lambda plan: plan.advance(Plan.start(plan), 100, 7), plan)
     assert all(verdicts)
 
 

@@ -64,7 +64,7 @@ def test_analyze_marks_what_it_sampled(hindsight):
     assert '"posterior": "sampled"' in summary.read_text()
 
 
-def test_default_settings_learn_tiger(hindsight):
+def test_default_settings_learn_tiger(hindsight, optimised):
     report = hindsight("sweep tiger.POMDP --seeds 3 --evaluate --out out --json")
     assert report["runs"][0]["exact_discounted_return"] > 15
     assert xr.load_dataset("out/runs.nc").exact_discounted_returns.max() < 19.38  # the optimum

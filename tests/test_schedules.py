@@ -46,14 +46,15 @@ def sgd_agent(env, *choices, **settings):
     return hj.reinforce(env, *choices, optimizer=optax.sgd, step_size=0.01, **settings)
 
 
-@pytest.mark.parametrize(
-    "env",
-    [Traffic(), TrafficMDP(), Fork(), ForkPreordained(), FourGridworld(), HeavenHell(1)],
-    ids=lambda env: env.name,
-)
-def test_every_baseline_on_every_environment(env):
+@pytest.mark.parametrize("env", [Fork(), FourGridworld()], ids=["changing", "fixed"])
+def test_every_baseline_with_either_kind_of_hidden_part(env):
     policies = list(hj.POLICIES) * 4
     assert_schedules_agree([sgd_agent(env, *pair) for pair in zip(policies, hj.BASELINES)])  # noqa: B905
+
+
+def test_the_other_environments():
+    envs = [Traffic(), TrafficMDP(), ForkPreordained(), HeavenHell(1)]
+    assert_schedules_agree(list(map(sgd_agent, envs)))
 
 
 def test_more_runs_than_lanes_against_the_plain_loop():

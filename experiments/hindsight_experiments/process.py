@@ -25,14 +25,11 @@ def prepare(distributed: bool) -> None:
 
 
 def _cache_compiled_programs() -> None:
-    defaults = {
-        "jax_compilation_cache_dir": platformdirs.user_cache_dir("hindsight-jax"),
-        "jax_compilation_cache_max_size": _CACHE_BYTES,
-        "jax_persistent_cache_min_compile_time_secs": _SECONDS_WORTH_CACHING,
-    }
-    for name, value in defaults.items():
-        if name.upper() not in os.environ:
-            jax.config.update(name, value)
+    # A cache that the user has set up is theirs to size.
+    if jax.config.jax_compilation_cache_dir is None:
+        jax.config.update("jax_compilation_cache_dir", platformdirs.user_cache_dir("hindsight-jax"))
+        jax.config.update("jax_compilation_cache_max_size", _CACHE_BYTES)
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", _SECONDS_WORTH_CACHING)
     # A cache that cannot be used costs time and nothing else.
     warnings.filterwarnings("ignore", "Error (reading|writing) persistent compilation cache")
 

@@ -25,9 +25,9 @@ def stored_agents(folder: Path, again: Mapping[str, Any]) -> Agents:
         options = _experiment(config, {})
         return reproduce.find_experiment(options).training_for(options).agents
     study = Study(checked(_stored_settings(folder, again), again))
-    if reason := difference(
-        config | {"source": None}, study.folder().config, study.settings.trust_code
-    ):
+    # Trained policies stay what they are, whatever precision or version of ours reads them.
+    ours = study.folder().config | {key: config.get(key) for key in ("source", "float64")}
+    if reason := difference(config, ours, study.settings.trust_code):
         raise InputError(f"these are not the agents that {folder} was trained with: {reason}")
     return study.training.agents
 
