@@ -18,6 +18,7 @@ import hindsight_experiments as hx
 import hindsight_jax as hj
 from hindsight_envs import HeavenHell
 from hindsight_experiments import fingerprints
+from hindsight_experiments.configs import difference
 from models import TIGER
 from stored_runs import arrays_in, assert_same_bits, files_in
 from test_grids import Guess
@@ -142,6 +143,12 @@ def test_a_different_sweep_is_refused_and_changes_nothing(plain, change, message
     assert files_in(plain.folder) == before
 
 
+def test_labels_in_another_order_do_not_take_each_others_checkpoints():
+    stored = {"baseline": {"a": "prior", "b": "posterior"}}
+    assert difference(stored, stored) is None
+    assert difference(stored, {"baseline": {"b": "posterior", "a": "prior"}})
+
+
 def test_a_folder_in_use_is_left_alone(plain):
     shutil.copytree(plain.folder, "results/sweep-HeavenHell-1-3")
     with filelock.FileLock("results/sweep-HeavenHell-1-3/.lock"):
@@ -217,8 +224,11 @@ def test_stored_results_open_whole(name):
     runs, stored = hx.load("old"), arrays_in("old")
     assert runs.evaluate(step_size=0.1, seed=2).expected_return.value == pytest.approx(0.41293885)
     assert runs.params(step_size=0.1, seed=2).baseline.any()
+    assert json.loads(runs.dataset.versions)["hindsight-jax"] == name.removeprefix("result-")
     assert len(pd.read_csv(runs.to_csv()[1])) == 2 * 3 * 3
     grown = arrays_in(hx.train(**SMALL, out="old", trust_code=True).folder)
+    first_machine = hx.load("old").config["trained_with"][0]
+    assert first_machine == {"versions": json.loads(runs.dataset.versions), "device": "2 × cpu"}
     for key, array in stored.items():
         np.testing.assert_array_equal(grown[key][tuple(map(slice, array.shape))], array)
 

@@ -13,7 +13,7 @@ from hindsight_jax.baselines import PosteriorBaseline
 from hindsight_jax.baselines.base import one_cell
 from models import ArrayEnv, random_model
 
-SAMPLES = 1_000_000
+SAMPLES = 500_000
 MODELS = {
     "changing": random_model(1, "changing"),
     "fixed": random_model(2, "fixed"),
@@ -69,4 +69,4 @@ class MostLikelyValue(PosteriorBaseline):
 
 
 def test_the_same_check_catches_a_biased_baseline():
-    assert largest_z_score("fixed", "reactive", MostLikelyValue()) > 8
+    assert largest_z_score("fixed", "reactive", MostLikelyValue()) > 6

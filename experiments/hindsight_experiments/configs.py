@@ -8,7 +8,7 @@ from typing import Any
 from hindsight_jax import InputError
 
 FORMAT_VERSION = 1
-CONFIG = "config.json"
+CONFIG, SUMMARY = "config.json", "summary.json"
 
 Config = dict[str, Any]
 
@@ -50,7 +50,7 @@ def difference(stored: Config, ours: Config, trust_code: bool = False) -> str | 
         if key == "seeds" and is_of_training(ours) and theirs:
             is_same = _seeds_of(stored) == _seeds_of(ours)[: len(_seeds_of(stored))]
         else:
-            is_same = key in _REMARKS or theirs == ours.get(key)
+            is_same = key in _REMARKS or _in_order(theirs) == _in_order(ours.get(key))
         if not is_same and key == "model_digests":
             return "its model has changed since"
         if not is_same:
@@ -67,6 +67,11 @@ def _change_of_code(stored: Config, ours: Config) -> str | None:
     if then and now and then["version"] == now["version"] and then != now:
         return "the source of hindsight-jax has been edited since"
     return None
+
+
+def _in_order(value: Any) -> Any:
+    """Checkpoints know agents by their place, so the order of their labels counts."""
+    return list(value.items()) if isinstance(value, dict) else value
 
 
 def _short(value: Any) -> str:

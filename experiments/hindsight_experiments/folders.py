@@ -14,6 +14,7 @@ import filelock
 from hindsight_experiments.configs import (
     CONFIG,
     FORMAT_VERSION,
+    SUMMARY,
     Config,
     difference,
     is_of_training,
@@ -29,7 +30,7 @@ from hindsight_jax import InputError
 
 INPUTS = "inputs"
 
-_SUMMARY, _LOCK = "summary.json", ".lock"
+_LOCK = ".lock"
 _LONGEST_NAME = 60
 _NOT_SETTINGS = {"out", "json", "layouts", *asdict(Running())}
 _ONLY_IF_SET = ("episodic", "preordain", "run")
@@ -84,7 +85,7 @@ class Folder:
         """Save the summary, which marks the results as whole."""
         report.facts["out"] = str(self.path)
         report.facts.setdefault("versions", package_versions())
-        replace_with(self.path / _SUMMARY, report.to_json().encode())
+        replace_with(self.path / SUMMARY, report.to_json().encode())
         report.notes.append(f"Wrote {self.path}")
         return report
 

@@ -11,7 +11,7 @@ import jax
 import numpy as np
 import xarray as xr
 
-from hindsight_experiments.configs import Config, is_of_training, read_config
+from hindsight_experiments.configs import SUMMARY, Config, is_of_training, read_config
 from hindsight_experiments.files import replace_with, replacing
 from hindsight_experiments.selections import AGENT_DIMS, find_run, run_dims
 from hindsight_experiments.tidy import write_tidy
@@ -50,7 +50,9 @@ class Runs:
         if not (folder / RUNS).exists():
             raise InputError(f"the sweep in {folder} has not finished. Its command resumes it")
         dataset = xr.load_dataset(folder / RUNS, engine="h5netcdf")
-        # They are written first, so they may already hold seeds that the dataset does not.
+        if "versions" not in dataset.attrs:
+            dataset.attrs |= _provenance_of_release_0_1(folder)
+        # The tables are written first, so they may already hold seeds that the dataset does not.
         kept = (slice(None),) * _seed_axis(dataset) + (slice(dataset.sizes["seed"]),)
 
         def read_tables() -> dict[str, np.ndarray]:
@@ -66,7 +68,7 @@ class Runs:
         if first is last:
             return cls(folder, last.dataset, lambda: last.tables, agents)
         dataset = xr.concat([first.dataset, last.dataset], "seed", data_vars="all", join="exact")
-        seconds = first.dataset.attrs.get("run_seconds", np.nan) + last.dataset.run_seconds
+        seconds = first.dataset.run_seconds + last.dataset.run_seconds
         dataset.attrs = last.dataset.attrs | {"run_seconds": seconds}
         tables = {
             name: np.concatenate(
@@ -159,6 +161,16 @@ def write_netcdf(dataset: xr.Dataset, path: Path) -> None:
 def table_name(agent: tuple[str, ...], path: Any, stop: int | None = None) -> str:
     snapshot = [] if stop is None else [f"snapshot-{stop}"]
     return "/".join([*agent, *snapshot, jax.tree_util.keystr(path, simple=True, separator="/")])
+
+
+def _provenance_of_release_0_1(folder: Path) -> dict[str, Any]:
+    """It stands in the summary alone, which an interrupted command may not have written."""
+    summary = json.loads((folder / SUMMARY).read_bytes()) if (folder / SUMMARY).exists() else {}
+    return {
+        "versions": json.dumps(summary.get("versions")),
+        "device": summary.get("device", "an unknown device"),
+        "run_seconds": summary.get("run_seconds") or np.nan,
+    }
 
 
 def _seed_axis(dataset: xr.Dataset) -> int:

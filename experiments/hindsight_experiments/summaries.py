@@ -33,9 +33,8 @@ _HEADINGS = {
 def report_training(training: Training, runs: Runs) -> Report:
     dataset, config = runs.dataset, runs.config
     rows = _rows(dataset, config.get("agent", "reinforce") or config["objects"]["agent"])
-    steps, seconds = int(dataset.env_steps.sum()), float(dataset.attrs.get("run_seconds", np.nan))
-    device = dataset.attrs.get("device")
-    notes = list(training.notes)
+    steps, seconds = int(dataset.env_steps.sum()), float(dataset.run_seconds)
+    device, notes = dataset.device, list(training.notes)
     if np.isfinite(seconds):
         notes.append(
             f"{dataset.diverged.size:,} runs took {steps:,} steps in {seconds:.2f} s on {device} "
@@ -58,7 +57,7 @@ def report_training(training: Training, runs: Runs) -> Report:
         "compile_seconds": training.compile_seconds,
         "run_seconds": seconds,
         "device": device,
-        "versions": json.loads(dataset.attrs.get("versions", "null")),
+        "versions": json.loads(dataset.versions),
     }
     return Report(facts, [_table(dataset, rows[:MOST_ROWS])], notes)
 

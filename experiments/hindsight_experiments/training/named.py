@@ -105,8 +105,7 @@ class Training:
         callback: Callable[[Chunk], None] | None,
     ) -> Runs:
         machine = {"versions": package_versions(), "device": describe_devices(plan.devices)}
-        earlier = [each for each in folder.config.get("trained_with", []) if each != machine]
-        from_leader(lambda: folder.record(trained_with=[*earlier, machine]))
+        from_leader(lambda: _record_machine(folder, machine))
         path = folder.path / _CHECKPOINTS / f"after-{kept}-seeds"
         with progress_bar(plan.bins.budget, plan.bins.unit, shown=is_leader()) as show_progress:
             loop = Loop(plan, path, list(stops), self._running.checkpoint_seconds)
@@ -205,3 +204,11 @@ def _count_seeds(folder: Folder, has_snapshots: bool) -> int:
     runs = Runs.read(folder.path)
     lacks_snapshots = has_snapshots and not any("/snapshot-" in name for name in runs.tables)
     return 0 if lacks_snapshots else runs.dataset.sizes["seed"]
+
+
+def _record_machine(folder: Folder, machine: dict[str, Any]) -> None:
+    earlier = folder.config.get("trained_with", [])
+    if not earlier and (folder.path / RUNS).exists():
+        kept = Runs.read(folder.path).dataset
+        earlier = [{"versions": json.loads(kept.versions), "device": kept.device}]
+    folder.record(trained_with=[*(each for each in earlier if each != machine), machine])

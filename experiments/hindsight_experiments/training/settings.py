@@ -39,6 +39,7 @@ def checked(*layers: Mapping[str, Any]) -> Settings:
     settings = Settings(**{name: read(name, given[name]) for name, read in _READERS.items()})
     # Runs are numbered along the grid, so its order must not depend on how it was typed.
     settings.grid = dict(sorted(grid.items()))
+    settings.metric = dict(sorted(settings.metric.items()))
     if settings.episodes is None and settings.steps is None:
         settings.episodes = DEFAULT_EPISODES
     if not settings.model:
