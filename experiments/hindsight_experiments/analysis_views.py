@@ -70,7 +70,7 @@ def draw_analysis(analysis: Analysis, stem: str | os.PathLike[str], title: str =
             for name, each in estimators.items():
                 _draw_curve(by_step, name, each.advantage_variance)
             by_step.set(title=family, xlabel="Step $t$", ylabel="Advantage variance")
-            by_step.set_ylim(bottom=0)
+            by_step.set_ylim(0, by_step.get_ylim()[1] * 1.05)
             by_step.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
             variances = {name: each.gradient_variance for name, each in estimators.items()}
             biases = {name: each.gradient_bias for name, each in estimators.items()}

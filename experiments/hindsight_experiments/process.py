@@ -26,7 +26,7 @@ def prepare(distributed: bool) -> None:
 
 def _cache_compiled_programs() -> None:
     # A cache that the user has set up is theirs to size.
-    if jax.config.jax_compilation_cache_dir is None:
+    if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
         jax.config.update("jax_compilation_cache_dir", platformdirs.user_cache_dir("hindsight-jax"))
         jax.config.update("jax_compilation_cache_max_size", _CACHE_BYTES)
         jax.config.update("jax_persistent_cache_min_compile_time_secs", _SECONDS_WORTH_CACHING)
