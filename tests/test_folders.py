@@ -118,6 +118,15 @@ def test_a_crash_between_the_two_files_loses_nothing(plain):
     assert_same_bits("out", plain.folder)
 
 
+def test_a_failed_command_frees_only_a_folder_that_it_found_empty(plain):
+    Path("killed").mkdir()
+    shutil.copy(plain.folder / "config.json", "killed")
+    for out, is_kept in (("new", False), ("killed", True)):
+        with pytest.raises(ZeroDivisionError):
+            hx.train(**SMALL, out=out, callback=lambda chunk: 1 / 0)
+        assert Path(out, "config.json").exists() == is_kept
+
+
 def test_a_damaged_checkpoint_is_named():
     interrupt(1, out="out")
     for file in Path("out/checkpoints").rglob("_METADATA"):

@@ -71,7 +71,7 @@ class Folder:
 
     def __exit__(self, *_: object) -> None:
         if is_leader():
-            if _contents(self.path) <= {CONFIG, INPUTS}:
+            if self._was_empty and _contents(self.path) <= {CONFIG, INPUTS}:
                 # Nothing came of the command, so a corrected one may have the folder.
                 shutil.rmtree(self.path / INPUTS, ignore_errors=True)
                 (self.path / CONFIG).unlink(missing_ok=True)
@@ -94,12 +94,11 @@ class Folder:
             if (obstacle := self._take(self._out)) is not None:
                 raise InputError(f"{self._out} {obstacle}. Choose another --out, or remove it")
             return self._out
-        # Ours may lie beyond a number whose folder has been removed.
-        others = sorted(Path("results").glob(f"{self._default_name}*"))
+        # Ours may lie beyond a number whose folder has been removed. The latest is the likeliest.
+        configs = Path("results").glob(f"{self._default_name}*/{CONFIG}")
+        latest_first = sorted(configs, key=lambda config: -config.stat().st_mtime)
         numbered = re.compile(rf"{re.escape(self._default_name)}(-\d+)?")
-        used = [
-            path for path in others if numbered.fullmatch(path.name) and (path / CONFIG).exists()
-        ]
+        used = [config.parent for config in latest_first if numbered.fullmatch(config.parent.name)]
         names = (self._default_name + f"-{n}" * (n > 1) for n in itertools.count(1))
         candidates = itertools.chain(used, (Path("results", name) for name in names))
         return next(path for path in candidates if self._take(path) is None)
@@ -128,8 +127,8 @@ class Folder:
         return obstacle
 
     def _mark(self, path: Path) -> None:
-        self.path = path
-        stored = read_config(path) if _contents(path) else {}
+        self.path, self._was_empty = path, not _contents(path)
+        stored = {} if self._was_empty else read_config(path)
         self.record(**{key: stored[key] for key in ("trained_with", "evaluate") if key in stored})
         for place, source in self._inputs.items():
             (path / place).parent.mkdir(parents=True, exist_ok=True)
