@@ -9,8 +9,13 @@ from hindsight_experiments.cli import main
 
 # Three devices, so that sweeps are sharded and padded whatever the machine.
 jax.config.update("jax_num_cpu_devices", 3)
-# Most of the tests' time is compiling. The commands that they start as processes are optimised.
+# Most of the tests' time is compiling, so they ask for quick code generation. The commands that
+# they start as processes get the code that users get.
 jax.config.update("jax_disable_most_optimizations", True)
+QUICK_XLA = "--xla_cpu_use_fusion_emitters=false" if jax.__version_info__ < (0, 11) else ""
+with pytest.MonkeyPatch.context() as patch:
+    patch.setenv("XLA_FLAGS", QUICK_XLA)
+    jax.jit(abs)(0)  # XLA reads its flags once.
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
@@ -23,6 +28,12 @@ def compilation_cache(tmp_path_factory):
         patch.delenv("JAX_COMPILATION_CACHE_DIR", raising=False)
         patch.setenv("XDG_CACHE_HOME", str(folder := tmp_path_factory.mktemp("cache")))
         yield folder / "hindsight-jax"
+
+
+@pytest.fixture
+def quick_processes(monkeypatch):
+    monkeypatch.setenv("JAX_DISABLE_MOST_OPTIMIZATIONS", "true")
+    monkeypatch.setenv("XLA_FLAGS", QUICK_XLA)
 
 
 @pytest.fixture

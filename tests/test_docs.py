@@ -14,8 +14,9 @@ def examples(page):
 
 
 @pytest.mark.parametrize("page", [p for p in PAGES if examples(p)], ids=lambda page: page.name)
-def test_examples_run_in_a_fresh_interpreter(page, tmp_path, monkeypatch):
-    monkeypatch.setenv("JAX_DISABLE_MOST_OPTIMIZATIONS", str(page.name != "README.md"))
+def test_examples_run_in_a_fresh_interpreter(page, tmp_path, request):
+    if page.name != "README.md":  # Its example trains for longer than it compiles.
+        request.getfixturevalue("quick_processes")
     program = "\n".join(examples(page))
     ran = subprocess.run([sys.executable, "-c", program], cwd=tmp_path, capture_output=True)
     assert ran.returncode == 0, ran.stderr.decode()
