@@ -106,7 +106,7 @@ def test_which_baselines_bias_which_estimators(policy, biased):
     ids=["graph", "tables", "replays"],
 )
 def test_sampled_intervals_are_narrow_and_hold_the_truth(
-    policy, budget, exact, approximate, unavailable
+    policy, budget, exact, approximate, unavailable, optimised
 ):
     arguments, truth = case("changing", policy)
     analyses = [hj.analyze(**arguments, budget=budget, samples=20_000, seed=s) for s in range(3)]

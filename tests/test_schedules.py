@@ -25,7 +25,8 @@ def plain_loop(agent, seeds):
 def assert_same(result, params, metrics):
     # With one episode a bin, equal lengths and returns mean equal draws.
     np.testing.assert_array_equal(result.curves.length, metrics.length)
-    np.testing.assert_array_equal(result.curves.returns, metrics.returns)
+    # The schedules add continuous rewards in different orders.
+    np.testing.assert_allclose(result.curves.returns, metrics.returns, rtol=1e-6, atol=2e-6)
     chex.assert_trees_all_close(*jax.device_get((result.params, params)), rtol=1e-5, atol=1e-5)
     for ours, theirs in zip(*map(jax.tree.leaves, (result.curves, metrics)), strict=True):
         np.testing.assert_allclose(ours, theirs, rtol=1e-4, atol=1e-5)
