@@ -117,7 +117,7 @@ def test_a_memory_and_a_belief_on_both_schedules():
     assert_same(assert_schedules_agree(agents)[0], *plain_loop(agents[0], 5))
 
 
-def test_every_baseline_learns_on_a_table(optimised):
+def test_every_baseline_learns_on_a_table():
     env = hj.from_arrays(**random_arrays(5), horizon=3)
     agents = [hj.reinforce(env, "reactive", name, step_size=0) for name in hj.BASELINES]
     results = hj.sweep(agents, seeds=3, episodes=4000)
