@@ -14,7 +14,7 @@ import pytest
 from stored_runs import assert_same_bits
 
 SWEEP = "sweep FourGridworld --seeds 9 --step-size 0.01 0.1 --episodes 8000 --bins 7 --json"
-# Three batches, however many cores there are, and a checkpoint every hundred episodes.
+# Several batches, however many cores there are, and a checkpoint every hundred episodes.
 FRAGILE = "--memory 0.00008 --checkpoint-seconds 0"
 ONE_DEVICE_EACH = "import os; os.sched_getaffinity = lambda _: {0}"
 

@@ -22,24 +22,23 @@ def plain_loop(agent, seeds):
     return jax.jit(jax.vmap(train))(np.arange(seeds))
 
 
-def assert_same(result, params, metrics):
+def assert_same(result, params, metrics, rounding=0):
     # With one episode a bin, equal lengths and returns mean equal draws.
     np.testing.assert_array_equal(result.curves.length, metrics.length)
-    # The schedules add continuous rewards in different orders.
-    np.testing.assert_allclose(result.curves.returns, metrics.returns, rtol=1e-6, atol=2e-6)
+    np.testing.assert_allclose(result.curves.returns, metrics.returns, rtol=0, atol=rounding)
     chex.assert_trees_all_close(*jax.device_get((result.params, params)), rtol=1e-5, atol=1e-5)
     for ours, theirs in zip(*map(jax.tree.leaves, (result.curves, metrics)), strict=True):
         np.testing.assert_allclose(ours, theirs, rtol=1e-4, atol=1e-5)
 
 
-def assert_schedules_agree(agents, seeds=5, **arguments):
+def assert_schedules_agree(agents, seeds=5, rounding=0, **arguments):
     cpu, accelerator = (
         hj.sweep(agents, seeds=seeds, episodes=UPDATES, schedule=schedule, **arguments)
         for schedule in ("cpu", "accelerator")
     )
     for ours, theirs in zip(cpu, accelerator, strict=True):
         assert not ours.diverged.any()
-        assert_same(ours, theirs.params, theirs.curves)
+        assert_same(ours, theirs.params, theirs.curves, rounding)
     return cpu
 
 

@@ -83,7 +83,9 @@ def test_the_gymnax_interface():
 
 
 def test_both_schedules_agree():
-    assert_schedules_agree([sgd_agent(Signal(0.2)), sgd_agent(Signal(0.2), "reactive", "prior")])
+    agents = [sgd_agent(Signal(0.2)), sgd_agent(Signal(0.2), "reactive", "prior")]
+    # The schedules add continuous rewards in different orders.
+    assert_schedules_agree(agents, rounding=2e-6)
 
 
 @dataclass(frozen=True)
