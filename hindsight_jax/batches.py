@@ -26,13 +26,12 @@ def in_batches(plan: Plan, gib_per_device: float | None) -> Plan:
         gib_per_device = _default_gib(plan)
     check_range("memory", gib_per_device)
     per_device = max(1, int(gib_per_device * GIB / bytes_per_run(plan)))
-    return evenly(plan.replace(batch=per_device * len(plan.devices)), plan.num_runs)
+    return evenly(plan.with_batch(per_device * len(plan.devices)))
 
 
-def evenly(plan: Plan, runs: int) -> Plan:
-    """The plan, with the smallest batch that takes `runs` runs in no more batches than now."""
-    devices, batches = len(plan.devices), math.ceil(runs / plan.batch)
-    return plan.replace(batch=math.ceil(runs / batches / devices) * devices)
+def evenly(plan: Plan) -> Plan:
+    """The plan, with the smallest batch that takes its runs in no more batches than now."""
+    return plan.with_batch(plan.num_runs / math.ceil(plan.num_runs / plan.batch))
 
 
 def bytes_per_run(plan: Plan) -> float:

@@ -52,6 +52,10 @@ class Plan(struct.PyTreeNode):
     def spans_hosts(self) -> bool:
         return len({device.process_index for device in self.devices}) > 1
 
+    def with_batch(self, runs: float) -> "Plan":
+        """With the smallest batch that holds this many runs and divides among the devices."""
+        return self.replace(batch=math.ceil(runs / len(self.devices)) * len(self.devices))
+
     def start(self, first: Any = 0) -> tuple[Progress, ...]:
         """Each agent's batch of runs from number `first` on. Past the last run it is padding."""
         places = jnp.unravel_index(first + jnp.arange(self.batch), self.shape)

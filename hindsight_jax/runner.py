@@ -9,7 +9,7 @@ import jax
 import numpy as np
 
 from hindsight_jax.agents.reinforce import Params
-from hindsight_jax.batches import check_fits, evenly
+from hindsight_jax.batches import check_fits
 from hindsight_jax.lanes import Progress
 from hindsight_jax.plan import Plan
 from hindsight_jax.results import Result
@@ -117,7 +117,7 @@ class Runner:
     """A sweep that you can stop and look at. It holds all runs at once, as one batch."""
 
     def __init__(self, plan: Plan, on_progress: Callable[[int], None] = lambda done: None) -> None:
-        self._plan = evenly(plan.replace(batch=plan.num_runs), plan.num_runs)
+        self._plan = plan.with_batch(plan.num_runs)
         shapes = jax.eval_shape(Plan.start, self._plan)
         check_fits("these runs' states and logs", shapes, "`sweep` would train them in batches")
         self._batch, self._on_progress = Batch(self._plan), on_progress

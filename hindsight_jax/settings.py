@@ -74,7 +74,8 @@ def checked_grid(agents: tuple[Reinforce, ...], grid: Mapping[str, Any]) -> tupl
         check_name("setting", name, kinds)
     axes = {name: _axis(name, values, kinds[name]) for name, values in grid.items()}
     if not is_traced((agents, axes)):
-        for agent in agents:
+        one_per_world = {(id(agent.env), id(agent.env_params)): agent for agent in agents}
+        for agent in one_per_world.values():
             for point in environment_points(agent, axes):
                 _check_environment(agent, point)
     for agent in agents:

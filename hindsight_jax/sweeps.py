@@ -115,8 +115,8 @@ def plan_sweep(
         groups=mergeable_groups(agents) if schedule == "accelerator" else alone,
         schedule=schedule,
         devices=devices,
-        batch=math.ceil(runs / len(devices)) * len(devices),
-    )
+        batch=runs,
+    ).with_batch(runs)
     check_fits(
         "these runs' trained parameters and curves",
         jax.eval_shape(lambda plan: plan.finish(plan.start()), plan),

@@ -1,4 +1,4 @@
-"""Writing a file so that, whatever happens, it is either whole or as it was."""
+"""Reading users' text, and writing a file so that it is either whole or as it was."""
 
 import os
 from collections.abc import Iterator
@@ -6,7 +6,16 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
+from hindsight_jax import InputError
+
 UNFINISHED = ".unfinished"
+
+
+def read_text(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text. Save it again as UTF-8") from None
 
 
 @contextmanager

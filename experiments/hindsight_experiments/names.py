@@ -14,6 +14,7 @@ import gymnax
 import optax
 
 from hindsight_envs import FIXED_SIZE, FourGridworld, HeavenHell
+from hindsight_experiments.files import read_text
 from hindsight_jax import (
     BASELINES,
     POLICIES,
@@ -98,7 +99,7 @@ def is_file(name: Any, folder: Path = Path()) -> bool:
 
 def find_agent(name: Any) -> Any:
     """A function with the arguments of `reinforce`."""
-    if not _is_plain(name):
+    if not is_plain(name):
         return find_function(name)
     check_name("agent", name, ["reinforce"])
     return reinforce
@@ -112,14 +113,14 @@ def find_part(name: Any) -> Any:
 def find_optimizer(name: Any) -> Any:
     if isinstance(name, optax.GradientTransformation):
         return name  # for the agent to refuse, with advice
-    if not _is_plain(name):
+    if not is_plain(name):
         return find_function(name)
     check_name("optimizer", name, list(_optimizers()))
     return _optimizers()[name]
 
 
 def find_function(name: Any) -> Any:
-    if _is_plain(name):
+    if is_plain(name):
         raise InputError(f"name a function as module:function, not as {name!r}")
     if not callable(found := _resolve(name) if isinstance(name, str) else name):
         raise InputError(f"{name!r} must be a function or a class, not a {type(found).__name__}")
@@ -138,7 +139,8 @@ def name_of(part: Any) -> str | None:
     return next(matches, None)
 
 
-def _is_plain(name: Any) -> bool:
+def is_plain(name: Any) -> bool:
+    """Whether it is a bare name, and neither `module:name` nor an object."""
     return isinstance(name, str) and ":" not in name
 
 
@@ -159,10 +161,9 @@ def _takes_only_a_step_size(candidate: Any) -> bool:
 def _read_gridworld(path: Path | LayoutText) -> FourGridworld:
     if isinstance(path, LayoutText):
         return FourGridworld(str(path))
+    text = read_text(path)
     try:
-        return FourGridworld(path.read_text(encoding="utf-8-sig"))
-    except UnicodeDecodeError:
-        raise InputError(f"{path} is not UTF-8 text. Save it again as UTF-8") from None
+        return FourGridworld(text)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
 

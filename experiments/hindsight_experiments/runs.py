@@ -17,6 +17,7 @@ from hindsight_experiments.selections import AGENT_DIMS, find_run, run_dims
 from hindsight_experiments.tidy import write_tidy
 from hindsight_jax import Analysis, InputError, Reinforce, analyze, evaluate
 from hindsight_jax.agents.reinforce import Params
+from hindsight_jax.analysis.api import DEFAULT_BUDGET
 from hindsight_jax.analysis.results import Evaluation
 from hindsight_jax.settings import with_settings
 
@@ -111,17 +112,15 @@ class Runs:
             lambda path, _: self.tables[table_name(name, path, stop)], like
         )
 
-    def evaluate(self, *, budget: int | None = None, **run: Any) -> Evaluation:
+    def evaluate(self, *, budget: int = DEFAULT_BUDGET, **run: Any) -> Evaluation:
         """`hj.evaluate` for the run's trained policy."""
-        return self._ask(evaluate, run, {} if budget is None else {"budget": budget})
+        return self._ask(evaluate, run, budget=budget)
 
     def analyze(
-        self, *, budget: int | None = None, samples: int | None = None, **run: Any
+        self, *, budget: int = DEFAULT_BUDGET, samples: int | None = None, **run: Any
     ) -> Analysis:
         """`hj.analyze` for the run's trained policy."""
-        return self._ask(
-            analyze, run, {"samples": samples} | ({} if budget is None else {"budget": budget})
-        )
+        return self._ask(analyze, run, budget=budget, samples=samples)
 
     def to_csv(self, out: str | Path | None = None) -> list[Path]:
         """Write `finals.csv`, with a row for each run, and `curves.csv`, with one for each bin."""
@@ -141,7 +140,7 @@ class Runs:
     def _labels(self, place: dict[str, int]) -> dict[str, Any]:
         return {dim: self.dataset[dim].values.tolist()[index] for dim, index in place.items()}
 
-    def _ask(self, question: Callable[..., Any], run: dict[str, Any], arguments: Any) -> Any:
+    def _ask(self, question: Callable[..., Any], run: dict[str, Any], **arguments: Any) -> Any:
         agent, params = self.agent(**run), self.policy_params(**run)
         return question(agent.env, agent.policy, params, env_params=agent.env_params, **arguments)
 

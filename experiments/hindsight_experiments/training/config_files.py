@@ -6,6 +6,7 @@ import unicodedata
 from pathlib import Path
 from typing import Any
 
+from hindsight_experiments.files import read_text
 from hindsight_experiments.names import is_file
 from hindsight_jax import InputError
 
@@ -31,11 +32,9 @@ def read_settings(path: Path) -> dict[str, Any]:
     """Paths in the file are relative to it."""
     if path.stat().st_size > MAX_BYTES:
         raise InputError(f"{path} is over the limit of {MAX_BYTES:,} bytes for settings")
+    text = read_text(path)
     try:
-        text = path.read_text(encoding="utf-8-sig")
         settings = _tidied_keys(_trimmed(tomllib.loads(text)))
-    except UnicodeDecodeError:
-        raise InputError(f"{path} is not UTF-8 text. Save it again as UTF-8") from None
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"{path} is not TOML: {error}{_show_line(text, str(error))}") from None
     except InputError as error:

@@ -1,6 +1,5 @@
 """Training a plan's batches in chunks, with checkpoints between them."""
 
-import math
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -38,11 +37,10 @@ class Loop:
         self._checkpoints, self._stops = Checkpoints(path), stops
         self._fixed_pause, self._pause = checkpoint_seconds, _SECONDS_BETWEEN_CHECKPOINTS
         pieces = [Piece(*each) for each in from_leader(self._list_pieces)]
-        plan = evenly(plan, plan.num_runs)
+        plan = evenly(plan)
         if pieces and pieces[-1].done:
             # It may come from a machine with more memory, or with another number of devices.
-            runs, devices = pieces[-1].end - pieces[-1].first, len(plan.devices)
-            plan = plan.replace(batch=max(plan.batch, math.ceil(runs / devices) * devices))
+            plan = plan.with_batch(max(plan.batch, pieces[-1].end - pieces[-1].first))
         self.batch = Batch(plan, min(SECONDS_PER_CHUNK, self._seconds_between_checkpoints))
         self.trained = self._blank(plan.num_runs if is_leader() else 0)
         self._finished = self._saved = 0  # numbers of runs

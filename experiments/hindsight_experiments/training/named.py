@@ -79,17 +79,20 @@ class Training:
         callback: Callable[[Chunk], None] | None = None,
     ) -> Runs:
         """Train whatever the folder lacks, and save it there."""
-        kept = from_leader(lambda: _count_seeds(folder, has_snapshots=bool(snapshots_at)))
+        parts: list[Runs] = []  # Only the leader has any.
+
+        def keep_finished_seeds() -> int:
+            parts.extend(_finished(folder, has_snapshots=bool(snapshots_at)))
+            return sum(part.dataset.sizes["seed"] for part in parts)
+
+        kept = from_leader(keep_finished_seeds)
         if kept:
             self.notes.append(f"Seeds that had finished in {folder.path} were kept: {kept:,}.")
-        parts = []
         if kept < len(self.plan.seeds):
             plan = self.plan.replace(seeds=self.plan.seeds[kept:])
             parts.append(self._train(plan, folder, kept, snapshots_at, callback))
         if not is_leader():
             raise LeftToLeader
-        if kept:
-            parts.insert(0, Runs.read(folder.path))
         runs = Runs.joined(parts, folder.path, lambda: self.agents)
         if kept < len(self.plan.seeds):
             runs.save()
@@ -197,13 +200,13 @@ def _by_name(metrics: Metrics) -> dict[str, Any]:
     return {name: getattr(metrics, name) for name in _STORED_METRICS} | (metrics.own or {})
 
 
-def _count_seeds(folder: Folder, has_snapshots: bool) -> int:
-    """How many have finished, with all that is asked for."""
+def _finished(folder: Folder, has_snapshots: bool) -> list[Runs]:
+    """The folder's results, if it has any with all that is asked for."""
     if not (folder.path / RUNS).exists():
-        return 0
+        return []
     runs = Runs.read(folder.path)
     lacks_snapshots = has_snapshots and not any("/snapshot-" in name for name in runs.tables)
-    return 0 if lacks_snapshots else runs.dataset.sizes["seed"]
+    return [] if lacks_snapshots else [runs]
 
 
 def _record_machine(folder: Folder, machine: dict[str, Any]) -> None:

@@ -24,7 +24,7 @@ def stored_agents(folder: Path, again: Mapping[str, Any]) -> Agents:
     if "name" in config:
         options = _experiment(config, {})
         return reproduce.find_experiment(options).training_for(options).agents
-    study = Study(checked(_stored_settings(folder, again), again))
+    study = Study(checked(_stored_settings(folder, config, again), again))
     # Trained policies stay what they are, whatever precision or version of ours reads them.
     ours = study.folder().config | {key: config.get(key) for key in ("source", "float64")}
     if reason := difference(config, ours, study.settings.trust_code):
@@ -37,7 +37,7 @@ def train_again(folder: Path, changes: Mapping[str, Any]) -> tuple[Runs, Report]
     check_trains(folder)
     changes = {"out": Path(f"{folder.resolve()}-repeat"), **changes}
     if "name" not in config:
-        return run_sweep(checked(_stored_settings(folder, changes), changes))
+        return run_sweep(checked(_stored_settings(folder, config, changes), changes))
     report = reproduce.run(_experiment(config, changes))
     out = Path(changes["out"])
     return Runs.read(out, lambda: stored_agents(out, {})), report
@@ -54,9 +54,8 @@ def _experiment(config: Config, changes: Mapping[str, Any]) -> Reproduce:
     return Reproduce(**given | {"out": given.get("out") and Path(given["out"])})
 
 
-def _stored_settings(folder: Path, again: Mapping[str, Any]) -> dict[str, Any]:
+def _stored_settings(folder: Path, config: Config, again: Mapping[str, Any]) -> dict[str, Any]:
     """The settings of the sweep in `folder`. `again` must have those that were Python objects."""
-    config = read_config(folder)
     if missing := sorted({key.split()[0] for key in config.get("objects", ())} - again.keys()):
         raise InputError(
             f"{folder} was trained with Python objects, which are not stored. Give them again in "

@@ -17,6 +17,7 @@ from hindsight_experiments.names import (
     find_optimizer,
     find_part,
     is_file,
+    is_plain,
     listable,
 )
 from hindsight_experiments.options import Running
@@ -153,4 +154,4 @@ class Study:
         for source, env in zip(self._model_sources, self._envs, strict=True):
             if not isinstance(env, TableEnv):
                 parts.append(source if type(env).__module__.startswith("hindsight_envs.") else env)
-        return any(not isinstance(part, str) or ":" in part for part in parts)
+        return not all(map(is_plain, parts))
