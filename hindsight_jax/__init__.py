@@ -5,6 +5,7 @@ from hindsight_jax.analysis.api import analyze, evaluate
 from hindsight_jax.analysis.results import Analysis, Estimate
 from hindsight_jax.baselines import BASELINES, Baseline
 from hindsight_jax.devices import use_all_cores
+from hindsight_jax.environment import Environment, FiniteParams
 from hindsight_jax.equivalence import Difference, find_difference
 from hindsight_jax.errors import ImpossibleHistoryError, InputError
 from hindsight_jax.finite import FiniteEnv
@@ -15,7 +16,7 @@ from hindsight_jax.models.preordained import preordain
 from hindsight_jax.models.simulated import SimulatedEnv, Transition
 from hindsight_jax.models.table_env import TableEnv
 from hindsight_jax.policies import POLICIES, Policy
-from hindsight_jax.pomdp import POMDP, FiniteParams
+from hindsight_jax.pomdp import POMDP
 from hindsight_jax.pomdp_files.reader import read_pomdp
 from hindsight_jax.pomdp_files.writer import write_pomdp
 from hindsight_jax.results import Result
@@ -32,6 +33,7 @@ __all__ = [
     "Analysis",
     "Baseline",
     "Difference",
+    "Environment",
     "Estimate",
     "ExactHindsight",
     "FiniteEnv",

@@ -11,9 +11,10 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
+from hindsight_jax.environment import FiniteParams
 from hindsight_jax.errors import InputError
 from hindsight_jax.finite import FiniteEnv
-from hindsight_jax.pomdp import FiniteParams, Labels
+from hindsight_jax.pomdp import Labels
 from hindsight_jax.ragged import group, places_by, sum_by
 from hindsight_jax.step_outcomes import Outcomes
 from hindsight_jax.table import SUM_TOLERANCE, RewardLevels, Table

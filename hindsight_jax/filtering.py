@@ -6,9 +6,10 @@ import jax
 import jax.numpy as jnp
 from flax import struct
 
+from hindsight_jax.environment import FiniteParams
 from hindsight_jax.evidence import Evidence, finite
 from hindsight_jax.finite import FiniteEnv
-from hindsight_jax.pomdp import POMDP, FiniteParams
+from hindsight_jax.pomdp import POMDP
 from hindsight_jax.short_axes import largest, total
 from hindsight_jax.trajectory import Step
 

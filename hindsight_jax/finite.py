@@ -8,9 +8,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from hindsight_jax.environment import FiniteParams
 from hindsight_jax.errors import InputError, is_traced
 from hindsight_jax.evidence import Branches, Evidence, log_sum_by, same_reward
-from hindsight_jax.pomdp import POMDP, FiniteParams, FiniteState
+from hindsight_jax.pomdp import POMDP, FiniteState
 from hindsight_jax.step_outcomes import Outcomes, outcomes
 from hindsight_jax.table import MAX_OUTCOMES, Table
 from hindsight_jax.tabulating import reachable_table

@@ -8,9 +8,10 @@ import jax
 import jax.numpy as jnp
 from flax import struct
 
+from hindsight_jax.environment import FiniteParams
 from hindsight_jax.errors import InputError, check_count
 from hindsight_jax.filtering import Filter, exact_filter, recentre
-from hindsight_jax.pomdp import POMDP, FiniteParams
+from hindsight_jax.pomdp import POMDP
 from hindsight_jax.rows import get_row, select
 from hindsight_jax.trajectory import Step, Trajectory
 

@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
+from hindsight_jax.environment import FiniteParams
 from hindsight_jax.errors import InputError
 from hindsight_jax.finite import FiniteEnv
 from hindsight_jax.hindsight import ExactHindsight
-from hindsight_jax.pomdp import FiniteParams
 from hindsight_jax.step_outcomes import Outcomes
 from hindsight_jax.tabulating import tabulate
 from hindsight_jax.trajectory import Step, Trajectory

@@ -9,9 +9,10 @@ from flax import struct
 from jax import lax
 
 from hindsight_jax.draws import keys_at, pick, uniform_pairs
+from hindsight_jax.environment import FiniteParams
 from hindsight_jax.filtering import Filter
 from hindsight_jax.policies import Policy
-from hindsight_jax.pomdp import POMDP, FiniteParams, FiniteState
+from hindsight_jax.pomdp import POMDP, FiniteState
 from hindsight_jax.rows import get_row
 from hindsight_jax.short_axes import largest, total
 from hindsight_jax.trajectory import Step, Trajectory

@@ -9,8 +9,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from hindsight_jax.environment import FiniteParams
 from hindsight_jax.errors import InputError
-from hindsight_jax.pomdp import FiniteParams
 from hindsight_jax.ragged import bounds_of
 from hindsight_jax.step_outcomes import Outcomes
 from hindsight_jax.table import Table, sums_to_one

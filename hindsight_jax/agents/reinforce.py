@@ -10,12 +10,13 @@ from flax import struct
 from jax.typing import ArrayLike
 
 from hindsight_jax.baselines import BASELINES, Baseline, Task, Update
+from hindsight_jax.environment import FiniteParams
 from hindsight_jax.errors import InputError, check_range, find_part
 from hindsight_jax.filtering import Filter, exact_filter
 from hindsight_jax.hindsight import ExactHindsight, Hindsight, smooth
 from hindsight_jax.logs import BUILT_IN, Metrics
 from hindsight_jax.policies import Policy, find_policy
-from hindsight_jax.pomdp import POMDP, FiniteParams
+from hindsight_jax.pomdp import POMDP
 from hindsight_jax.rollout import Rollout
 from hindsight_jax.rows import get_row
 from hindsight_jax.trajectory import Row, Step, Trajectory

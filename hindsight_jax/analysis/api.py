@@ -14,11 +14,12 @@ from hindsight_jax.analysis.oracles import GraphOracle, Oracle, ReplayOracle, Ta
 from hindsight_jax.analysis.reactive import Reactive
 from hindsight_jax.analysis.results import BASELINES, Analysis, Estimator, Evaluation
 from hindsight_jax.analysis.sampling import GROUPS, Sample
+from hindsight_jax.environment import FiniteParams
 from hindsight_jax.errors import InputError, check_count
 from hindsight_jax.filtering import exact_filter
 from hindsight_jax.finite import FiniteEnv
 from hindsight_jax.policies import Policy, find_policy
-from hindsight_jax.pomdp import POMDP, FiniteParams
+from hindsight_jax.pomdp import POMDP
 from hindsight_jax.rollout import Rollout
 
 DEFAULT_BUDGET = 10_000_000

@@ -5,10 +5,11 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from hindsight_jax.environment import FiniteParams
 from hindsight_jax.errors import InputError
 from hindsight_jax.models.factors import Choice, Factors
 from hindsight_jax.models.table_env import BLANK, MAX_REWARD, TableEnv, check_sizes
-from hindsight_jax.pomdp import FiniteParams, Labels
+from hindsight_jax.pomdp import Labels
 from hindsight_jax.table import sums_to_one
 
 _STEP = ("action", "state", "next state", "observation")

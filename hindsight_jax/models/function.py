@@ -6,10 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from hindsight_jax.environment import FiniteParams
 from hindsight_jax.errors import InputError
 from hindsight_jax.models.factors import too_many_outcomes
 from hindsight_jax.models.table_env import BLANK, MAX_REWARD, TableEnv, check_sizes
-from hindsight_jax.pomdp import FiniteParams, Labels
+from hindsight_jax.pomdp import Labels
 from hindsight_jax.ragged import bounds_of
 from hindsight_jax.step_outcomes import Outcomes
 from hindsight_jax.table import MAX_OUTCOMES, Table, sums_to_one

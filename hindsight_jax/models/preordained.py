@@ -12,9 +12,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from hindsight_jax.environment import FiniteParams
 from hindsight_jax.errors import InputError, check_count
 from hindsight_jax.finite import FiniteEnv
-from hindsight_jax.pomdp import FiniteParams, FiniteState, Labels
+from hindsight_jax.pomdp import FiniteState, Labels
 from hindsight_jax.rows import get_row
 from hindsight_jax.step_outcomes import Outcomes, outcomes
 from hindsight_jax.table import MAX_OUTCOMES

@@ -8,10 +8,11 @@ import jax.numpy as jnp
 import numpy as np
 from gymnax.environments import spaces
 
+from hindsight_jax.environment import FiniteParams
 from hindsight_jax.errors import InputError, is_traced
 from hindsight_jax.evidence import Branches, Evidence
 from hindsight_jax.models.trial import check_by_trial
-from hindsight_jax.pomdp import POMDP, FiniteParams, FiniteState
+from hindsight_jax.pomdp import POMDP, FiniteState
 from hindsight_jax.trajectory import Step
 
 

@@ -11,10 +11,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from hindsight_jax.environment import FiniteParams
 from hindsight_jax.errors import InputError, check_count
 from hindsight_jax.evidence import Evidence, SharedBranches, same_reward
 from hindsight_jax.finite import FiniteEnv
-from hindsight_jax.pomdp import POMDP, FiniteParams, FiniteState, Labels
+from hindsight_jax.pomdp import POMDP, FiniteState, Labels
 from hindsight_jax.ragged import bounds_by
 from hindsight_jax.rows import get_row
 from hindsight_jax.step_outcomes import Outcomes, outcomes

@@ -7,10 +7,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from hindsight_jax.environment import FiniteParams
 from hindsight_jax.errors import InputError
 from hindsight_jax.filtering import exact_filter
 from hindsight_jax.policies import POLICIES
-from hindsight_jax.pomdp import POMDP, FiniteParams
+from hindsight_jax.pomdp import POMDP
 from hindsight_jax.rollout import Rollout
 
 _STEPS = 8

@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from hindsight_jax.environment import FiniteParams
 from hindsight_jax.errors import InputError
 from hindsight_jax.models.factors import Choice, Factors
 from hindsight_jax.models.table_env import BLANK, MAX_REWARD, TableEnv
-from hindsight_jax.pomdp import FiniteParams, Labels
+from hindsight_jax.pomdp import Labels
 from hindsight_jax.pomdp_files.assignments import IDENTITY, Cells, Distributions, Key
 from hindsight_jax.pomdp_files.header import (
     Elements,

@@ -12,10 +12,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from hindsight_jax.environment import FiniteParams
 from hindsight_jax.errors import InputError
 from hindsight_jax.finite import FiniteEnv
 from hindsight_jax.models.factors import too_many_outcomes
-from hindsight_jax.pomdp import FiniteParams
 from hindsight_jax.pomdp_files.tokens import KEYWORDS, NAME
 from hindsight_jax.ragged import bounds_by, group, spread, sum_by
 from hindsight_jax.table import MAX_OUTCOMES, RewardLevels, Table

@@ -1,0 +1,1 @@
+"""The networks of the neural agents, and their passes over whole episodes."""
