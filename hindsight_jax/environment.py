@@ -45,6 +45,10 @@ class Environment(environment.Environment):
         return None
 
     @property
+    def action_names(self) -> tuple[str, ...]:
+        return tuple(map(str, range(self.num_actions)))
+
+    @property
     def networks(self) -> "Networks | None":
         """The networks that neural agents use, where the general ones would not do."""
         return None

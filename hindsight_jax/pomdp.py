@@ -57,6 +57,10 @@ class POMDP(Environment):
         return Labels(*map(range, (self.num_hidden, self.num_actions, self.num_observations)))
 
     @property
+    def action_names(self) -> tuple[str, ...]:
+        return tuple(map(str, self.labels.actions))
+
+    @property
     def num_states(self) -> int:
         return self.num_observations * self.num_hidden
 

@@ -59,11 +59,15 @@ class HeavenHell(FiniteEnv):
     def num_states(self) -> int:
         return self.num_hidden * self.num_cells
 
+    @property
+    def start_token(self) -> int:
+        return self.num_observations - 1
+
     def state_index(self, obs: jax.Array, hidden: jax.Array) -> jax.Array:
         return hidden * self.num_cells + self._cell(obs)
 
     def start(self, params: FiniteParams) -> Outcomes:
-        return outcomes(obs=self._start_token, hidden=[0, 1], prob=0.5)
+        return outcomes(obs=self.start_token, hidden=[0, 1], prob=0.5)
 
     def dynamics(
         self, obs: jax.Array, hidden: jax.Array, action: jax.Array, params: FiniteParams
@@ -82,12 +86,8 @@ class HeavenHell(FiniteEnv):
     def _priest(self) -> int:
         return self.num_cells - 1
 
-    @property
-    def _start_token(self) -> int:
-        return self.num_observations - 1
-
     def _cell(self, obs: jax.Array) -> jax.Array:
-        return jnp.where(obs == self._start_token, 0, jnp.minimum(obs, self._priest))
+        return jnp.where(obs == self.start_token, 0, jnp.minimum(obs, self._priest))
 
     @cached_property
     def _moves(self) -> np.ndarray:
