@@ -1,10 +1,12 @@
 """What every agent needs of an environment, and what a privileged critic needs."""
 
 import dataclasses
+import textwrap
 from typing import TYPE_CHECKING, Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from flax import struct
 from gymnax.environments import environment, spaces
 from jax.typing import ArrayLike
@@ -13,10 +15,12 @@ from hindsight_jax.errors import InputError, check_comparable, check_count, chec
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
     from hindsight_jax.neural.parts import Networks
 
 MAX_HORIZON = 100_000
+_TEXT_WIDTH, _TEXT_HEIGHT = 48, 20  # in characters
 
 
 @struct.dataclass
@@ -70,8 +74,20 @@ class Environment(environment.Environment):
         raise self._unprivileged()
 
     def paint(self, axes: "Axes", state: Any, params: FiniteParams) -> None:
-        """Draw one state, whose arrays are NumPy's."""
-        raise NotImplementedError
+        """Draw one state, whose arrays are NumPy's. By default, as text."""
+        with np.printoptions(precision=3, threshold=24, edgeitems=2):
+            facts = [f"{name}: {value!s}" for name, value in self.describe(state).items()]
+        lines = [line for fact in facts for line in textwrap.wrap(fact, _TEXT_WIDTH, max_lines=4)]
+        if len(lines) > _TEXT_HEIGHT:
+            lines[_TEXT_HEIGHT - 1 :] = ["…"]
+        axes.set_axis_off()
+        plain: Any = {"parse_math": False, "usetex": False, "family": "monospace"}
+        axes.text(0, 0.5, "\n".join(lines), va="center", transform=axes.transAxes, **plain)
+
+    def describe(self, state: Any) -> dict[str, Any]:
+        """What the default `paint` writes, by name."""
+        leaves = jax.tree.leaves_with_path(state)
+        return {jax.tree_util.keystr(path, simple=True, separator="."): x for path, x in leaves}
 
     def params_with(
         self, horizon: int | None, discount: float | None, params: FiniteParams | None = None
@@ -110,6 +126,14 @@ class Environment(environment.Environment):
 
     def action_space(self, params: FiniteParams | None = None) -> spaces.Discrete:
         return spaces.Discrete(self.num_actions)
+
+    def render(self, state: Any, params: FiniteParams | None = None) -> tuple["Figure", "Axes"]:
+        """A new pyplot figure of one state, which is the caller's to show or close."""
+        from matplotlib import pyplot
+
+        figure, axes = pyplot.subplots(figsize=(4.8, 4.8), layout="constrained")
+        self.paint(axes, jax.device_get(state), self.default_params if params is None else params)
+        return figure, axes
 
     def _chance(self, key: jax.Array) -> jax.Array:
         return key if self.draws_from_keys else jax.random.uniform(key)

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from flax import struct
 from gymnax.environments import environment, spaces
 
@@ -87,6 +88,19 @@ class POMDP(Environment):
         """
         bits = jnp.int32(1) << jnp.arange(self.num_hidden, dtype=jnp.int32)
         return jnp.sum(bits * (posterior > 0), dtype=jnp.int32)
+
+    def describe(self, state: FiniteState) -> dict[str, Any]:
+        labels, reading = self.labels, state.reading
+        # A reading that is its own index has a label too.
+        is_index = reading is None or (
+            self.num_observations > 1 and np.array_equal(reading, state.obs)
+        )
+        return {
+            "time": state.time,
+            "observation": labels.observations[int(state.obs)] if is_index else reading,
+            "hidden": labels.hidden[int(state.hidden)],
+            "terminated": state.terminated,
+        }
 
     def check(self, params: FiniteParams) -> None:
         super().check(params)

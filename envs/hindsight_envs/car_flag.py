@@ -1,15 +1,21 @@
 """Car-Flag, as in Baisero and Amato: a car on a line, between a good flag and a bad one."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from gymnax.environments import spaces
 
+from hindsight_envs import painting
 from hindsight_jax import FiniteParams, SimulatedEnv, Transition
 from hindsight_jax.pomdp import FiniteState, Labels
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+SIDES = ("left", "right")
 ACTIONS = ("left 3", "left 2", "left 1", "coast", "right 1", "right 2", "right 3")
 COAST = ACTIONS.index("coast")
 ACCELERATION = 0.0015 / 3  # for each third of the full force
@@ -17,6 +23,9 @@ MAX_POSITION, MAX_SPEED = 1.1, 0.07
 FLAG_POSITION = 1.0
 START_SPREAD = 0.2
 HINT_FROM, HINT_TO = 0.3, 0.7
+
+_HALF_CAR = np.array([(-0.13, 0.48), (-0.4, 0.48), (-0.43, 0.3), (-0.66, 0.18)])
+_CAR = np.concatenate([_HALF_CAR, _HALF_CAR[::-1] * (1, -1)])
 
 
 @dataclass(frozen=True)
@@ -26,7 +35,7 @@ class CarFlag(SimulatedEnv):
     The agent sees (position, velocity, hint). The hint is the good flag's position, or else 0.
     """
 
-    num_hidden = 2  # the good flag is on the left, or on the right
+    num_hidden = len(SIDES)  # where the good flag is
     num_actions = len(ACTIONS)
     num_statistics = 2**num_hidden
 
@@ -36,7 +45,7 @@ class CarFlag(SimulatedEnv):
 
     @property
     def labels(self) -> Labels:
-        return super().labels._replace(hidden=("left", "right"), actions=ACTIONS)
+        return super().labels._replace(hidden=SIDES, actions=ACTIONS)
 
     def begin(self, key: jax.Array, params: FiniteParams) -> tuple[jax.Array, jax.Array]:
         place, side = jax.random.uniform(key, (2,), minval=-1, maxval=1)
@@ -88,6 +97,32 @@ class CarFlag(SimulatedEnv):
     def observation_space(self, params: FiniteParams | None = None) -> spaces.Box:
         most = np.array([MAX_POSITION, MAX_SPEED, 1], np.float32)
         return spaces.Box(-most, most, most.shape, jnp.float32)
+
+    def paint(self, axes: "Axes", state: FiniteState, params: FiniteParams) -> None:
+        position, velocity, _ = state.reading
+        good, road = _good_side(state.hidden), 3.0
+
+        def column(position: Any) -> Any:
+            return 4 + 3.5 * position
+
+        painting.frame(axes, 5, 9)
+        axes.axvspan(column(HINT_FROM), column(HINT_TO), color=painting.NOTABLE, linewidth=0)
+        axes.axhspan(road, 5, color=painting.WALL, linewidth=0)
+        painting.write(axes, (0.1, column((HINT_FROM + HINT_TO) / 2)), "hint", 0.36)
+        for side in (-1, 1):
+            pole = column(side * FLAG_POSITION)
+            axes.plot([pole, pole], [road, 0.8], color=painting.INK, linewidth=1)
+            flag = np.array([(0.8, 0), (0.8, 1), (1.5, 1), (1.5, 0)]) * (1, -side) + (0, pole)
+            fill = painting.GOOD if side == good else painting.BAD
+            painting.paint_shape(axes, flag, fill, edge=painting.INK)
+            painting.write(axes, flag.mean(axis=0), painting.signed(side * float(good)), 0.36)
+        car = np.array([road, column(position)])
+        painting.paint_shape(axes, car + _CAR, painting.AGENT)
+        for wheel in (-0.27, 0.27):
+            painting.paint_disc(axes, np.add(car, (-0.13, wheel)), painting.INK, 0.13)
+        speed = f"velocity {painting.signed(round(float(velocity), 4))}"
+        painting.write(axes, (3.75, 4), speed, 0.36, painting.FLOOR)
+        painting.caption(axes, f"Hidden: the good flag is on the {SIDES[state.hidden]}")
 
 
 def _good_side(hidden: jax.Array) -> jax.Array:

@@ -1,7 +1,7 @@
 """Cleaner, as in Baisero and Amato: one policy drives two robots through a dirty maze."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import jax
 import jax.numpy as jnp
@@ -9,8 +9,12 @@ import numpy as np
 from flax import struct
 from gymnax.environments import environment, spaces
 
+from hindsight_envs import painting
 from hindsight_jax import Environment, FiniteParams
 from hindsight_jax.rows import get_row
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 MAZE = """
 #############
@@ -32,6 +36,7 @@ SIDE = len(WALLS)
 START = SIDE + 1  # Cells are numbered row by row.
 MOVES = {"up": -SIDE, "down": SIDE, "left": -1, "right": 1}
 
+_DIRT = "#DCC7A1"
 _CELLS = np.arange(WALLS.size, dtype=np.int32)
 _PATCH = (SIDE * np.arange(-1, 2)[:, None] + np.arange(-1, 2)).ravel().astype(np.int32)
 _TARGETS = np.clip(_CELLS[:, None] + list(MOVES.values()), 0, WALLS.size - 1)
@@ -123,6 +128,16 @@ class Cleaner(Environment):
                 "terminated": spaces.Discrete(2),
             }
         )
+
+    def paint(self, axes: "Axes", state: CleanerState, params: FiniteParams) -> None:
+        symbols = np.where(WALLS, "#", np.where(state.dirty.reshape(WALLS.shape), "x", "."))
+        painting.paint_grid(axes, symbols, {"#": painting.WALL, "x": _DIRT, ".": painting.FLOOR})
+        apart = 0.12 * (state.robots[0] == state.robots[1])  # so that both show
+        colours = (painting.AGENT, painting.SECOND_AGENT)
+        for robot, colour, shift in zip(state.robots, colours, (-apart, apart), strict=True):
+            painting.paint_cells(axes, np.transpose(np.divmod(robot + _PATCH, SIDE)), colour, 0.2)
+            painting.paint_agent(axes, np.add(np.divmod(robot, SIDE), shift), colour)
+        painting.caption(axes, f"{state.dirty.sum()} cells are dirty. Tinted cells are seen")
 
 
 def _look_up(layer: Any, cells: jax.Array) -> jax.Array:

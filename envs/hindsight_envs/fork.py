@@ -1,13 +1,26 @@
 """The example of Nota et al. in which hindsight beats even the true state (Figure 2)."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import jax
 import jax.numpy as jnp
 
+from hindsight_envs import painting
 from hindsight_jax import FiniteEnv, FiniteParams, Outcomes, outcomes
+from hindsight_jax.pomdp import FiniteState, Labels
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 START, FORK, LOSS, DRAW, WIN = range(5)
+_NODES = (
+    ("start", 1, 0.2),
+    ("fork", 1, 2),
+    ("−100", 0.05, 3.8),
+    ("0", 1, 3.8),
+    ("+100", 1.95, 3.8),
+)
 
 
 def move(obs: jax.Array, branch: jax.Array, luck: jax.Array) -> Outcomes:
@@ -19,6 +32,11 @@ def move(obs: jax.Array, branch: jax.Array, luck: jax.Array) -> Outcomes:
         reward=jnp.where(obs == FORK, 100.0 * (ending - DRAW), 0.0),
         terminated=obs != START,
     )
+
+
+def paint_fork(axes: "Axes", place: int, open_endings: list[int]) -> None:
+    arrows = [(FORK, ending, ending in open_endings) for ending in (LOSS, DRAW, WIN)]
+    painting.paint_graph(axes, _NODES, [(START, FORK, True), *arrows], place)
 
 
 @dataclass(frozen=True)
@@ -34,6 +52,10 @@ class Fork(FiniteEnv):
     def default_params(self) -> FiniteParams:
         return FiniteParams(max_steps_in_episode=2)
 
+    @property
+    def labels(self) -> Labels:
+        return super().labels._replace(actions=("go",))
+
     def start(self, params: FiniteParams) -> Outcomes:
         return outcomes(obs=START, hidden=0)
 
@@ -42,3 +64,12 @@ class Fork(FiniteEnv):
     ) -> Outcomes:
         coin = jnp.arange(2, dtype=jnp.int32)
         return move(obs, hidden, luck=coin)._replace(hidden=jnp.where(obs == START, coin, hidden))
+
+    def paint(self, axes: "Axes", state: FiniteState, params: FiniteParams) -> None:
+        branch = int(state.hidden)
+        if state.obs == START:
+            paint_fork(axes, START, [LOSS, DRAW, WIN])
+            painting.caption(axes, "The branch is not drawn yet")
+        else:
+            paint_fork(axes, int(state.obs), [LOSS + branch, DRAW + branch])
+            painting.caption(axes, f"Hidden: branch {branch}")

@@ -1,11 +1,17 @@
 """The fork of Nota et al. with its chance events moved into the hidden part (section 4.1)."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import jax
 
-from hindsight_envs.fork import START, Fork, move
+from hindsight_envs import painting
+from hindsight_envs.fork import LOSS, START, Fork, move, paint_fork
 from hindsight_jax import FiniteParams, Outcomes, outcomes
+from hindsight_jax.pomdp import FiniteState
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 @dataclass(frozen=True)
@@ -22,3 +28,8 @@ class ForkPreordained(Fork):
         self, obs: jax.Array, hidden: jax.Array, action: jax.Array, params: FiniteParams
     ) -> Outcomes:
         return move(obs, branch=hidden // 2, luck=hidden % 2)
+
+    def paint(self, axes: "Axes", state: FiniteState, params: FiniteParams) -> None:
+        branch, luck = divmod(int(state.hidden), 2)
+        paint_fork(axes, int(state.obs), [LOSS + branch + luck])
+        painting.caption(axes, f"Hidden: branch {branch}, and {('bad', 'good')[luck]} luck")

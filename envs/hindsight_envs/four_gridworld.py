@@ -2,13 +2,19 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import jax
 import numpy as np
 
+from hindsight_envs import painting
 from hindsight_envs.layouts import World, parse_layouts
 from hindsight_jax import FiniteEnv, FiniteParams, Outcomes, outcomes
+from hindsight_jax.pomdp import FiniteState, Labels
 from hindsight_jax.rows import get_row
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 # These layouts are ours. They follow the paper's text; its Figure 5 was not available to us.
 LAYOUTS = """
@@ -20,7 +26,8 @@ S..#.      S....      S#...      S#...
 ....G      ....G      ....G      ....G
 """
 PIT_REWARD = -5.0
-MOVES = ((-1, 0), (1, 0), (0, -1), (0, 1))  # up, down, left, right
+ACTIONS = ("up", "down", "left", "right")
+MOVES = ((-1, 0), (1, 0), (0, -1), (0, 1))
 
 # The table of sets of worlds doubles with each world.
 _MOST_WORLDS_TO_INDEX = 6
@@ -60,6 +67,10 @@ class FourGridworld(FiniteEnv):
         # Evidence only ever rules worlds out, and those left are equally likely.
         return 2**self.num_hidden if self.num_hidden <= _MOST_WORLDS_TO_INDEX else None
 
+    @property
+    def labels(self) -> Labels:
+        return super().labels._replace(actions=ACTIONS)
+
     def start(self, params: FiniteParams) -> Outcomes:
         starts = np.argmax(self._cells == "S", axis=0)
         return outcomes(obs=starts, hidden=np.arange(self.num_hidden), prob=1 / self.num_hidden)
@@ -71,6 +82,12 @@ class FourGridworld(FiniteEnv):
         index = (obs * self.num_actions + action) * self.num_hidden + hidden
         cell, reward, at_goal = get_row(jax.tree.map(np.ravel, self._moves), index)
         return outcomes(obs=cell, reward=reward, terminated=at_goal)
+
+    def paint(self, axes: "Axes", state: FiniteState, params: FiniteParams) -> None:
+        world = self.worlds[state.hidden]
+        paint_world(axes, world)
+        painting.paint_agent(axes, divmod(int(state.obs), self.shape[1]))
+        painting.caption(axes, f"Hidden: world {state.hidden + 1} of {self.num_hidden}")
 
     @cached_property
     def _cells(self) -> np.ndarray:
@@ -96,3 +113,13 @@ class FourGridworld(FiniteEnv):
         reward = np.select([at_goal, enters & (symbol == "x")], [prizes, PIT_REWARD])
         cell = np.where(enters, target[..., None], here[:, None, None])
         return cell.astype(np.int32), reward, at_goal
+
+
+def paint_world(axes: "Axes", world: World) -> None:
+    fills = {"#": painting.WALL, "x": painting.BAD, "G": painting.GOOD}
+    painting.paint_grid(axes, world.cells, fills | dict.fromkeys(".S", painting.FLOOR))
+    if max(world.cells.shape) <= painting.LARGEST_DETAILED_SIDE:
+        labels = {"S": "start", "x": painting.signed(PIT_REWARD), "G": painting.signed(world.prize)}
+        for symbol, label in labels.items():
+            for place in np.argwhere(world.cells == symbol):
+                painting.write(axes, place, label, min(0.32, 1.5 / len(label)))

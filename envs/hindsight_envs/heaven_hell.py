@@ -9,17 +9,24 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
+from hindsight_envs import painting
 from hindsight_jax import FiniteEnv, FiniteParams, Outcomes, outcomes
 from hindsight_jax.errors import check_count
+from hindsight_jax.pomdp import FiniteState, Labels
 from hindsight_jax.rows import get_row
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
 MAX_N = 10_000
-MOVES = ((0, 1), (0, -1), (1, 0), (-1, 0))  # north, south, east, west
+ACTIONS = ("north", "south", "east", "west")
+MOVES = ((0, 1), (0, -1), (1, 0), (-1, 0))
 
 
 @dataclass(frozen=True)
@@ -66,6 +73,10 @@ class HeavenHell(FiniteEnv):
     def state_index(self, obs: jax.Array, hidden: jax.Array) -> jax.Array:
         return hidden * self.num_cells + self._cell(obs)
 
+    @property
+    def labels(self) -> Labels:
+        return super().labels._replace(actions=ACTIONS)
+
     def start(self, params: FiniteParams) -> Outcomes:
         return outcomes(obs=self.start_token, hidden=[0, 1], prob=0.5)
 
@@ -82,6 +93,22 @@ class HeavenHell(FiniteEnv):
             terminated=leaves,
         )
 
+    def paint(self, axes: "Axes", state: FiniteState, params: FiniteParams) -> None:
+        n, side = self.n, int(state.hidden)
+        places = np.array([(n - y, n + x) for x, y in self._places])
+        painting.frame(axes, n + 2, 2 * n + 1, background=painting.WALL)
+        painting.paint_cells(axes, places, painting.FLOOR)
+        for cell, fill, label in (
+            ((2 + side) * n, painting.GOOD, "+1"),
+            ((3 - side) * n, painting.BAD, "−1"),
+            (self._priest, painting.NOTABLE, "priest"),
+        ):
+            painting.paint_cells(axes, places[cell], fill)
+            painting.write(axes, places[cell], label)
+        if not state.terminated:  # By then the agent has left.
+            painting.paint_agent(axes, places[int(self._cell(state.obs))])
+        painting.caption(axes, f"Hidden: heaven is to the {('west', 'east')[side]}")
+
     @property
     def _priest(self) -> int:
         return self.num_cells - 1
@@ -90,12 +117,17 @@ class HeavenHell(FiniteEnv):
         return jnp.where(obs == self.start_token, 0, jnp.minimum(obs, self._priest))
 
     @cached_property
-    def _moves(self) -> np.ndarray:
-        """[cell, action] the cell reached."""
+    def _places(self) -> list[tuple[int, int]]:
+        """The (x, y) of each cell."""
         n = self.n
         places = [(0, y) for y in range(n + 1)]
         places += [(side * x, n) for side in (-1, 1) for x in range(1, n + 1)]
-        places += [(x, -1) for x in range(n + 1)]
+        return places + [(x, -1) for x in range(n + 1)]
+
+    @cached_property
+    def _moves(self) -> np.ndarray:
+        """[cell, action] the cell reached."""
+        places = self._places
         cells = {place: cell for cell, place in enumerate(places)}
         moves = [[cells.get((x + dx, y + dy), cells[x, y]) for dx, dy in MOVES] for x, y in places]
         return np.array(moves, np.int32)

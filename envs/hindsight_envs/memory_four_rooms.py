@@ -1,7 +1,7 @@
 """Memory-Four-Rooms, as in Baisero and Amato. Places and directions are (row, column) pairs."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import jax
 import jax.numpy as jnp
@@ -9,9 +9,13 @@ import numpy as np
 from flax import struct
 from gymnax.environments import environment, spaces
 
+from hindsight_envs import painting
 from hindsight_jax import Environment, FiniteParams, InputError
 from hindsight_jax.errors import check_count
 from hindsight_jax.rows import get_row
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 MIN_N, MAX_N = 5, 51
 ACTIONS = ("forward", "backward", "left", "right", "turn left", "turn right", "actuate", "pick")
@@ -22,6 +26,7 @@ STEP_REWARD, EXIT_REWARD = -0.05, 5.0
 # The authors' numbers. Their networks embed them all with one table, so the values matter.
 FLOOR, WALL, EXIT, BEACON = 2, 3, 4, 10
 COLOURS = {"red": 1, "green": 2, "blue": 3, "yellow": 4}
+_FILLS = {1: "#F08A7A", 2: "#6CCBA5", 3: "#56B4E9", 4: "#F0E442"}
 
 # The window, row by row: how far each cell is ahead of the agent, and to its right.
 _AHEAD = np.array([1, 1, 1, 0, 0, 0], np.int32)[:, None]
@@ -123,11 +128,10 @@ class MemoryFourRooms(Environment):
         return jnp.concatenate([window, jnp.zeros((1, 3), jnp.int32)])
 
     def privileged(self, state: RoomsState, params: FiniteParams) -> dict[str, jax.Array]:
-        places = np.stack(np.indices((self.n, self.n), np.int32), axis=-1)
         scaled = (2 * state.agent - (self.n - 1)) / (self.n - 1)
         return {
-            "grid": self._contents(state, places),
-            "agent": _same(places, state.agent).astype(jnp.float32),
+            "grid": self._contents(state, self._places),
+            "agent": _same(self._places, state.agent).astype(jnp.float32),
             "item": jnp.zeros(3, jnp.int32),
             "pose": jnp.concatenate([scaled, _same(HEADINGS, state.heading)], dtype=jnp.float32),
         }
@@ -161,6 +165,25 @@ class MemoryFourRooms(Environment):
                 "terminated": spaces.Discrete(2),
             }
         )
+
+    def paint(self, axes: "Axes", state: RoomsState, params: FiniteParams) -> None:
+        walls = np.asarray(self._is_wall(state, self._places))
+        painting.paint_grid(axes, walls, {True: painting.WALL, False: painting.FLOOR})
+        painting.paint_cells(axes, _window(state), painting.AGENT, alpha=0.2)
+        fills = [_FILLS[int(colour)] for colour in state.colours]
+        for place, fill, reward in zip(state.exits, fills, (1, -1), strict=True):
+            painting.paint_cells(axes, place, fill)
+            painting.write(axes, place, painting.signed(reward * EXIT_REWARD), 0.36)
+        painting.paint_disc(axes, state.beacon, fills[0], 0.42, edge=painting.INK)
+        ahead, right = 0.28 * state.heading, 0.26 * np.asarray(_right_of(state.heading))
+        arrow = np.array([1.2 * ahead, right - ahead, -ahead / 2, -right - ahead])
+        painting.paint_shape(axes, state.agent + arrow, painting.AGENT)
+        painting.caption(axes, "The disc is the beacon. Tinted cells are seen")
+
+    @property
+    def _places(self) -> np.ndarray:
+        """[row, column, 2] every place."""
+        return np.moveaxis(np.indices((self.n, self.n), np.int32), 0, -1)
 
     @property
     def _room(self) -> int:

@@ -1,14 +1,19 @@
 """Shopping, as in Baisero and Amato. The cell at (x, y) is numbered x × n + y."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
+from hindsight_envs import painting
 from hindsight_jax import FiniteEnv, FiniteParams, Outcomes, outcomes
 from hindsight_jax.errors import check_count
-from hindsight_jax.pomdp import Labels
+from hindsight_jax.pomdp import FiniteState, Labels
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 MIN_N, MAX_N = 2, 64  # The largest has 2**24 states, and floats count exactly that far.
 ACTIONS = ("query", "left", "right", "up", "down", "buy")
@@ -92,6 +97,18 @@ class Shopping(FiniteEnv):
             reward=jnp.where(action == BUY, for_buying, otherwise),
             terminated=ends,
         )
+
+    def paint(self, axes: "Axes", state: FiniteState, params: FiniteParams) -> None:
+        agent, item = (
+            (self.n - 1 - int(cell) % self.n, int(cell) // self.n)
+            for cell in self._cells(state.obs, state.hidden)
+        )
+        painting.paint_grid(axes, np.zeros((self.n, self.n)), {0: painting.FLOOR})
+        painting.paint_cells(axes, item, painting.GOOD)
+        painting.write(axes, item, "item")
+        painting.paint_agent(axes, item if state.terminated else agent)
+        is_told = self.num_cells <= state.obs < self.start_token
+        painting.caption(axes, f"{'Shown by the query' if is_told else 'Hidden'}: the item's cell")
 
     def _cells(self, obs: jax.Array, hidden: jax.Array) -> tuple[jax.Array, jax.Array]:
         """The agent's cell and the item's."""

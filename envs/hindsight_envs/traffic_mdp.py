@@ -1,12 +1,18 @@
 """The commute of Nota et al. as a fully observed MDP (Figure 3)."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import jax
 import jax.numpy as jnp
 
-from hindsight_envs.traffic import CLEAR, HOME, TRAFFIC, Traffic, drive
+from hindsight_envs import painting
+from hindsight_envs.traffic import CLEAR, HOME, TRAFFIC, Traffic, drive, paint_roads
 from hindsight_jax import FiniteParams, Outcomes, outcomes
+from hindsight_jax.pomdp import FiniteState
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 @dataclass(frozen=True)
@@ -23,3 +29,7 @@ class TrafficMDP(Traffic):
         self, obs: jax.Array, hidden: jax.Array, action: jax.Array, params: FiniteParams
     ) -> Outcomes:
         return drive(obs, road=jnp.array([TRAFFIC, CLEAR]), prob=0.5)
+
+    def paint(self, axes: "Axes", state: FiniteState, params: FiniteParams) -> None:
+        paint_roads(axes, int(state.obs), [TRAFFIC, CLEAR])
+        painting.caption(axes, "Nothing is hidden")
