@@ -1,5 +1,7 @@
 """Policy gradients with hindsight baselines, under partial observability."""
 
+from hindsight_jax.agents.a2c import A2C, a2c
+from hindsight_jax.agents.base import Agent
 from hindsight_jax.agents.reinforce import Reinforce, reinforce
 from hindsight_jax.analysis.api import analyze, evaluate
 from hindsight_jax.analysis.results import Analysis, Estimate
@@ -15,6 +17,8 @@ from hindsight_jax.models.function import Outcome, from_function
 from hindsight_jax.models.preordained import preordain
 from hindsight_jax.models.simulated import SimulatedEnv, Transition
 from hindsight_jax.models.table_env import TableEnv
+from hindsight_jax.neural import layers
+from hindsight_jax.neural.parts import Networks
 from hindsight_jax.policies import POLICIES, Policy
 from hindsight_jax.pomdp import POMDP
 from hindsight_jax.pomdp_files.reader import read_pomdp
@@ -27,9 +31,11 @@ from hindsight_jax.sweeps import plan_sweep, sweep
 from hindsight_jax.trajectory import Step, Trajectory
 
 __all__ = [
+    "A2C",
     "BASELINES",
     "POLICIES",
     "POMDP",
+    "Agent",
     "Analysis",
     "Baseline",
     "Difference",
@@ -41,6 +47,7 @@ __all__ = [
     "Hindsight",
     "ImpossibleHistoryError",
     "InputError",
+    "Networks",
     "Outcome",
     "Outcomes",
     "Policy",
@@ -54,11 +61,13 @@ __all__ = [
     "TableEnv",
     "Trajectory",
     "Transition",
+    "a2c",
     "analyze",
     "evaluate",
     "find_difference",
     "from_arrays",
     "from_function",
+    "layers",
     "outcomes",
     "plan_sweep",
     "preordain",

@@ -5,6 +5,7 @@ from typing import Any
 
 import jax
 
+from hindsight_jax.agents.a2c import A2C
 from hindsight_jax.agents.reinforce import Reinforce
 from hindsight_jax.errors import InputError, check_range
 from hindsight_jax.plan import Plan
@@ -52,7 +53,11 @@ def check_fits(what: str, shapes: Any, advice: str) -> None:
         raise InputError(f"{what} take {gib:,.1f} GiB, and the limit is {MAX_GIB} GiB. {advice}")
 
 
-def _episode_bytes(agent: Reinforce) -> float:
+def _episode_bytes(agent: Any) -> float:
+    if isinstance(agent, A2C):
+        played = jax.eval_shape(lambda: agent.play(agent.init(jax.random.key(0))))
+        return _COPIES_OF_A_STEP * _size(played)
+
     def one_step(agent: Reinforce) -> Any:
         rollout = agent.rollout(agent.init(jax.random.key(0)))
         row = jax.tree.map(lambda table: table[0], rollout.policy_params)

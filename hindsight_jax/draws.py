@@ -26,6 +26,14 @@ def keys_at(stream: jax.Array, episode: ArrayLike, time: ArrayLike) -> jax.Array
     return jax.random.wrap_key_data(jnp.stack(words, axis=-1), impl="threefry2x32")
 
 
+def chances(
+    stream: jax.Array, episode: ArrayLike, time: ArrayLike, as_keys: bool
+) -> tuple[jax.Array, jax.Array]:
+    """A uniform for the action, and a uniform or a key for the environment."""
+    for_action, for_env = uniform_pairs(stream, episode, time)
+    return for_action, keys_at(stream, episode, time) if as_keys else for_env
+
+
 def _hash(stream: jax.Array, episode: ArrayLike, time: ArrayLike) -> list[jax.Array]:
     counters = (jnp.asarray(counter).astype(jnp.uint32) for counter in (episode, time))
     # Stacking maps all four words alike under vmap. The hash's CPU lowering fails otherwise.

@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 from jax.flatten_util import ravel_pytree
 
-from hindsight_jax.agents.reinforce import Reinforce, State
+from hindsight_jax.agents.reinforce import State
 from hindsight_jax.logs import Bins, Tally
 from hindsight_jax.rollout import Position, Rollout
 from hindsight_jax.rows import blank_rows, get_row, set_rows
@@ -22,7 +22,7 @@ _STEPS_PER_TICK = 20
 # Every tick learns over a whole horizon. Bounding their number keeps that linear in the horizon.
 _MOST_TICKS_PER_EPISODE = 8
 
-AgentAt = Callable[..., Reinforce]  # from a run's settings, as keywords, to its agent
+AgentAt = Callable[..., Any]  # from a run's settings, as keywords, to its agent
 
 
 class Run(NamedTuple):

@@ -62,7 +62,9 @@ class Bins:
     def record(self, tally: Tally, metrics: Metrics) -> Tally:
         """Add the metrics of the run's next episode."""
         values = jnp.stack([jnp.asarray(value, float) for value in jax.tree.leaves((metrics, 1))])
-        opens_bin = tally.clock >= get_row(jnp.asarray(self.ends, jnp.int32), tally.bin)
+        # An update's last episodes may begin past the budget. They belong to the last bin.
+        next_starts = jnp.asarray(np.append(self.ends[:-1], 2**31 - 1), jnp.int32)
+        opens_bin = tally.clock >= get_row(next_starts, tally.bin)
         clock = tally.clock + (1 if self.unit == "episodes" else metrics.length)
         is_final = clock > self.budget * 19 // 20
         return Tally(

@@ -15,7 +15,8 @@ import numpy as np
 import optax
 from jax import lax
 
-from hindsight_jax.agents.reinforce import Optimizer, Params, Reinforce
+from hindsight_jax.agents.base import Agent, Optimizer, Params
+from hindsight_jax.agents.reinforce import Reinforce
 from hindsight_jax.baselines import Baseline, Task, Update
 from hindsight_jax.errors import is_traced
 from hindsight_jax.lanes import AgentAt, Progress
@@ -24,7 +25,7 @@ from hindsight_jax.settings import with_settings
 from hindsight_jax.trajectory import Step, Trajectory
 
 
-def mergeable_groups(agents: Sequence[Reinforce]) -> tuple[tuple[int, ...], ...]:
+def mergeable_groups(agents: Sequence[Agent]) -> tuple[tuple[int, ...], ...]:
     """The agents' indices, grouped by the world that they play and infer in."""
     groups: dict[int, list[int]] = {}
     for index, agent in enumerate(agents):
@@ -33,7 +34,9 @@ def mergeable_groups(agents: Sequence[Reinforce]) -> tuple[tuple[int, ...], ...]
     return tuple(map(tuple, groups.values()))
 
 
-def _same_world(first: Reinforce, second: Reinforce) -> bool:
+def _same_world(first: Agent, second: Agent) -> bool:
+    if not isinstance(first, Reinforce) or not isinstance(second, Reinforce):
+        return False
     if first.env != second.env or first.hindsight is not None or second.hindsight is not None:
         return False
     if any(agent.policy.has_memory or agent.metrics for agent in (first, second)):
@@ -47,7 +50,7 @@ def _same_world(first: Reinforce, second: Reinforce) -> bool:
 
 def train_together(
     train: Callable[[AgentAt, Progress], Progress],
-    agents: Sequence[Reinforce],
+    agents: Sequence[Agent],
     progress: Sequence[Progress],
 ) -> list[Progress]:
     """Train a group from `mergeable_groups` in one call of `train`."""
@@ -58,7 +61,7 @@ def train_together(
     states = [each.runs.state for each in progress]
     count = len(progress[0].binned)
 
-    def agent_at(actor: jax.Array, critic: jax.Array, **settings: jax.Array) -> Reinforce:
+    def agent_at(actor: jax.Array, critic: jax.Array, **settings: jax.Array) -> Agent:
         tuned = [with_settings(agent, **settings) for agent in agents]
         return tuned[0].replace(
             policy=_OneOfPolicies([tuned[i].policy for i in actors], actor),

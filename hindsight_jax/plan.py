@@ -10,7 +10,9 @@ import numpy as np
 from flax import struct
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
+from hindsight_jax.agents.base import Agent
 from hindsight_jax.agents.reinforce import Reinforce
+from hindsight_jax.iterations import ITERATING
 from hindsight_jax.lanes import Progress, Run
 from hindsight_jax.logs import Bins, Tally, columns
 from hindsight_jax.merging import train_together
@@ -29,7 +31,7 @@ class Plan(struct.PyTreeNode):
     each device gets its share of every setting.
     """
 
-    agents: tuple[Reinforce, ...]
+    agents: tuple[Agent, ...]
     seeds: jax.Array
     grid: tuple[jax.Array, ...]  # the values of each of `swept`
     swept: tuple[str, ...] = struct.field(pytree_node=False)
@@ -61,7 +63,7 @@ class Plan(struct.PyTreeNode):
         places = jnp.unravel_index(first + jnp.arange(self.batch), self.shape)
         seeds, *values = (axis[i] for axis, i in zip((self.seeds, *self.grid), places, strict=True))
 
-        def start_agent(agent: Reinforce) -> Progress:
+        def start_agent(agent: Agent) -> Progress:
             def start_run(seed: jax.Array, settings: dict[str, jax.Array]) -> Progress:
                 key = jax.random.key(seed, impl="threefry2x32")
                 state = with_settings(agent, **settings).init(key)
@@ -80,9 +82,10 @@ class Plan(struct.PyTreeNode):
 
         def train(agents: Any, progress: Any, until: jax.Array) -> tuple[Progress, ...]:
             due = [each._replace(runs=each.runs._replace(until=until)) for each in progress]
-            schedule = partial(SCHEDULES[self.schedule], self.bins)
             trained: dict[int, Progress] = {}
             for group in self.groups:
+                schedules = SCHEDULES if isinstance(agents[group[0]], Reinforce) else ITERATING
+                schedule = partial(schedules[self.schedule], self.bins)
                 members = [agents[i] for i in group], [due[i] for i in group]
                 trained.update(zip(group, train_together(schedule, *members), strict=True))
             return tuple(trained[i] for i in range(len(agents)))

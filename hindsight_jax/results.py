@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from flax import struct
 
-from hindsight_jax.agents.reinforce import Params
+from hindsight_jax.agents.base import Params
 from hindsight_jax.logs import Bins, Metrics, columns, means
 
 

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from flax import struct
 from jax import lax
 
-from hindsight_jax.draws import keys_at, pick, uniform_pairs
+from hindsight_jax.draws import chances, pick
 from hindsight_jax.environment import FiniteParams
 from hindsight_jax.filtering import Filter
 from hindsight_jax.policies import Policy
@@ -73,26 +73,26 @@ class Rollout(struct.PyTreeNode):
 
     def play_steps(self, start: Position, count: int, unroll: int = 1) -> tuple[Position, Step]:
         """The next `count` steps, and where they lead. Those after the end are padding."""
-        times = start.state.time + jnp.arange(count, dtype=jnp.int32)
-        _, (positions, steps) = lax.scan(self._step, start, self._chances(times), unroll=unroll)
+        positions, steps = self.unrolled(start, count, unroll)
         # Finding the end once is cheaper than asking for it at every step.
         ends = jnp.where(jax.vmap(self.is_over)(positions), jnp.arange(count), count - 1)
         return get_row(positions, ends.min()), steps
 
-    def _chances(self, time: Any) -> tuple[jax.Array, jax.Array]:
-        """For the action and for the environment."""
-        for_action, for_env = uniform_pairs(self.stream, self.episode, time)
-        if self.env.draws_from_keys:
-            return for_action, keys_at(self.stream, self.episode, time)
-        return for_action, for_env
+    def unrolled(self, start: Position, count: int, unroll: int = 1) -> tuple[Position, Step]:
+        """The next `count` steps and the position after each, heedless of the end."""
+        times = start.state.time + jnp.arange(count, dtype=jnp.int32)
+        return lax.scan(self._step, start, self._chances(times), unroll=unroll)[1]
 
-    def _step(self, position: Position, chances: Any) -> tuple[Position, Any]:
+    def _chances(self, time: Any) -> tuple[jax.Array, jax.Array]:
+        return chances(self.stream, self.episode, time, self.env.draws_from_keys)
+
+    def _step(self, position: Position, drawn: Any) -> tuple[Position, Any]:
         state, filtered, memory, discounting = position
         belief = self.belief(filtered)
         logits = self.policy.logits_given(get_row(self.policy_params, state.obs), belief, memory)
         weights = jnp.exp(logits - largest(logits))
-        action = pick(weights, chances[0])
-        reached, reward = self.env.draw_step(chances[1], state, action, self.env_params)
+        action = pick(weights, drawn[0])
+        reached, reward = self.env.draw_step(drawn[1], state, action, self.env_params)
         step = Step(
             obs=state.obs,
             action=action,

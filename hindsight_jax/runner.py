@@ -8,7 +8,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from hindsight_jax.agents.reinforce import Params
+from hindsight_jax.agents.base import Params
 from hindsight_jax.batches import check_fits
 from hindsight_jax.lanes import Progress
 from hindsight_jax.plan import Plan

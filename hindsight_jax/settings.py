@@ -12,8 +12,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from hindsight_jax.agents.reinforce import Reinforce
-from hindsight_jax.errors import InputError, check_count, check_name, check_range, is_traced
+from hindsight_jax.agents.base import Agent, check_setting
+from hindsight_jax.errors import InputError, check_count, check_name, is_traced
 
 PREFIXES = ("env_", "policy_", "baseline_", "optimizer_")
 MAX_ENVIRONMENTS = 10_000  # Each is checked by itself.
@@ -36,7 +36,7 @@ class Setting:
     kind: type
 
 
-def sweepable(agent: Reinforce) -> dict[str, Setting]:
+def sweepable(agent: Agent) -> dict[str, Setting]:
     """Every setting that a grid can vary, by the name that it has there."""
     found = {}
     for part in ("env", "env_params", "policy", "baseline"):
@@ -51,7 +51,7 @@ def sweepable(agent: Reinforce) -> dict[str, Setting]:
     return own | {name: setting for name, setting in found.items() if name not in own}
 
 
-def with_settings(agent: Reinforce, **values: Any) -> Reinforce:
+def with_settings(agent: Agent, **values: Any) -> Agent:
     """The agent at one point of a grid. Settings that only other agents have are left out."""
     changes: dict[str | None, dict[str, Any]] = {}
     for name, setting in sweepable(agent).items():
@@ -65,14 +65,14 @@ def with_settings(agent: Reinforce, **values: Any) -> Reinforce:
     return agent.replace(**own)
 
 
-def checked_grid(agents: tuple[Reinforce, ...], grid: Mapping[str, Any]) -> tuple[jax.Array, ...]:
+def checked_grid(agents: tuple[Agent, ...], grid: Mapping[str, Any]) -> tuple[jax.Array, ...]:
     """The values along each axis. Traced ones cannot be checked."""
-    kinds = {name: each.kind for agent in agents for name, each in sweepable(agent).items()}
+    known = {name: each for agent in agents for name, each in sweepable(agent).items()}
     for name in grid:
         if name.removeprefix("env_") in ("horizon", "max_steps_in_episode"):
             raise InputError("the horizon sizes arrays, so it cannot be swept")
-        check_name("setting", name, kinds)
-    axes = {name: _axis(name, values, kinds[name]) for name, values in grid.items()}
+        check_name("setting", name, known)
+    axes = {name: _axis(name, values, known[name]) for name, values in grid.items()}
     if not is_traced((agents, axes)):
         one_per_world = {(id(agent.env), id(agent.env_params)): agent for agent in agents}
         for agent in one_per_world.values():
@@ -80,10 +80,10 @@ def checked_grid(agents: tuple[Reinforce, ...], grid: Mapping[str, Any]) -> tupl
                 _check_environment(agent, point)
     for agent in agents:
         _check_traceable(agent, axes)
-    return tuple(jnp.asarray(axis, kinds[name]) for name, axis in axes.items())
+    return tuple(jnp.asarray(axis, known[name].kind) for name, axis in axes.items())
 
 
-def environment_points(agent: Reinforce, grid: Mapping[str, Any]) -> list[dict[str, Any]]:
+def environment_points(agent: Agent, grid: Mapping[str, Any]) -> list[dict[str, Any]]:
     """Each combination of the grid's values that changes the environment's dynamics."""
     names = [name for name in grid if name.startswith("env_") and name in sweepable(agent)]
     values = [np.ravel(grid[name]).tolist() for name in names]
@@ -106,16 +106,15 @@ def _numeric_fields(part: Any, traced: bool) -> dict[str, type]:
     return found
 
 
-def _axis(name: str, values: Any, kind: type) -> Any:
+def _axis(name: str, values: Any, setting: Setting) -> Any:
     axis = jnp.atleast_1d(jnp.asarray(values)) if is_traced(values) else _numbers(values)
     if axis.ndim != 1 or not axis.size:
         raise InputError(f"{name} must be a flat list of at least one number")
     if is_traced(axis):
         return axis
-    if name == "discount":
-        check_range(name, axis, most=1)
-    elif name in Reinforce.SWEEPABLE or name.startswith("optimizer_"):
-        check_range(name, axis)
+    if setting.part in (None, "optimizer") or name == "discount":
+        check_setting(name, axis)
+    kind = setting.kind
     for value in axis:
         if not isinstance(value, int | float) or not abs(value) <= _LARGEST[kind]:
             raise InputError(f"{name} must be a number within ±{_LARGEST[kind]:.2g}, not {value!r}")
@@ -132,7 +131,7 @@ def _numbers(values: Any) -> np.ndarray:
     return np.atleast_1d(np.array(plain, dtype=object))
 
 
-def _check_environment(agent: Reinforce, point: dict[str, Any]) -> None:
+def _check_environment(agent: Agent, point: dict[str, Any]) -> None:
     if point:
         try:
             tuned = with_settings(agent, **point)
@@ -142,8 +141,8 @@ def _check_environment(agent: Reinforce, point: dict[str, Any]) -> None:
             raise InputError(f"with {where}: {error}") from None
 
 
-def _check_traceable(agent: Reinforce, axes: dict[str, Any]) -> None:
-    def step(agent: Reinforce, point: dict[str, jax.Array]) -> Any:
+def _check_traceable(agent: Agent, axes: dict[str, Any]) -> None:
+    def step(agent: Agent, point: dict[str, jax.Array]) -> Any:
         tuned = with_settings(agent, **point)
         return tuned.step(tuned.init(jax.random.key(0)))
 

@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from hindsight_jax.agents.base import Agent
 from hindsight_jax.agents.reinforce import Reinforce
 from hindsight_jax.batches import check_fits, in_batches
 from hindsight_jax.errors import (
@@ -30,10 +31,10 @@ MAX_BINS = 100_000
 
 
 @overload
-def sweep(agents: Reinforce, **arguments: Any) -> Result: ...
+def sweep(agents: Agent, **arguments: Any) -> Result: ...
 @overload
-def sweep(agents: Sequence[Reinforce], **arguments: Any) -> list[Result]: ...
-def sweep(agents: Reinforce | Sequence[Reinforce], **arguments: Any) -> Result | list[Result]:
+def sweep(agents: Sequence[Agent], **arguments: Any) -> list[Result]: ...
+def sweep(agents: Agent | Sequence[Agent], **arguments: Any) -> Result | list[Result]:
     """Train an agent, or a list of them, in one compiled call. `plan_sweep` has the arguments.
 
     It is a pure function, so it can be part of a larger jitted one.
@@ -42,7 +43,7 @@ def sweep(agents: Reinforce | Sequence[Reinforce], **arguments: Any) -> Result |
     results, impossible_episodes = _train(plan)
     if not is_traced(impossible_episodes):
         check_possible(plan, impossible_episodes)
-    return results[0] if isinstance(agents, Reinforce) else results
+    return results[0] if isinstance(agents, Agent) else results
 
 
 @jax.jit
@@ -58,7 +59,7 @@ def _train(plan: Plan) -> tuple[list[Result], jax.Array]:
 
 def check_possible(plan: Plan, impossible_episodes: jax.Array) -> None:
     for agent, count in zip(plan.agents, np.asarray(impossible_episodes), strict=True):
-        if count:
+        if count and isinstance(agent, Reinforce):
             raise ImpossibleHistoryError(
                 f"{agent.env.name} produced {count:,.0f} episodes that the hindsight model "
                 f"{agent.task.model.name} holds impossible. The model must be able to produce the "
@@ -67,7 +68,7 @@ def check_possible(plan: Plan, impossible_episodes: jax.Array) -> None:
 
 
 def plan_sweep(
-    agents: Reinforce | Sequence[Reinforce],
+    agents: Agent | Sequence[Agent],
     *,
     seeds: Any,
     episodes: int | None = None,
@@ -93,8 +94,8 @@ def plan_sweep(
             axis to the results, in the order given.
     """
     agents = tuple(agents) if isinstance(agents, Sequence) else (agents,)
-    if not agents or not all(isinstance(agent, Reinforce) for agent in agents):
-        raise InputError("sweep takes an agent made by `reinforce`, or a list of them")
+    if not agents or not all(isinstance(agent, Agent) for agent in agents):
+        raise InputError("sweep takes an agent made by `reinforce` or `a2c`, or a list of them")
     if schedule is None:
         schedule = "cpu" if jax.default_backend() == "cpu" else "accelerator"
     check_name("schedule", schedule, SCHEDULES)
@@ -111,7 +112,7 @@ def plan_sweep(
         seeds=seeds,
         grid=values,
         swept=tuple(grid),
-        bins=_bins(episodes, steps, bins, max(agent.task.horizon for agent in agents)),
+        bins=_bins(episodes, steps, bins, max(agent.horizon for agent in agents)),
         groups=mergeable_groups(agents) if schedule == "accelerator" else alone,
         schedule=schedule,
         devices=devices,

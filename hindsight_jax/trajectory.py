@@ -64,7 +64,7 @@ class Trajectory:
     @classmethod
     def of(cls, steps: Step, length: ArrayLike | None = None) -> "Trajectory":
         """The first `length` of steps that are stacked on their leading axis."""
-        capacity = len(steps.obs)
+        capacity = len(steps.action)
         return cls(
             at=lambda time: get_row(steps, time)._replace(time=time),
             length=jnp.asarray(capacity if length is None else length, jnp.int32),

@@ -10,7 +10,8 @@ from flax import struct
 from gymnax.environments import environment, spaces
 
 from hindsight_envs import painting
-from hindsight_jax import Environment, FiniteParams, InputError
+from hindsight_envs.room_networks import room_networks
+from hindsight_jax import Environment, FiniteParams, InputError, Networks
 from hindsight_jax.errors import check_count
 from hindsight_jax.rows import get_row
 
@@ -82,6 +83,10 @@ class MemoryFourRooms(Environment):
     @property
     def action_names(self) -> tuple[str, ...]:
         return ACTIONS[: self.num_actions]
+
+    @property
+    def networks(self) -> Networks:
+        return room_networks(BEACON + 1, self.num_actions)
 
     def draw_start(self, chance: jax.Array, params: FiniteParams) -> RoomsState:
         floor = 4 * self._room**2 + 4

@@ -9,7 +9,8 @@ import numpy as np
 from matplotlib.animation import PillowWriter
 from matplotlib.figure import Figure
 
-from hindsight_jax import Environment, FiniteParams, InputError
+from hindsight_jax import Agent, Environment, FiniteParams, InputError
+from hindsight_jax.errors import check_count
 
 MOST_STEPS_SHOWN = 1000  # Every frame is held in memory until the file is written.
 _FRAMES_PER_SECOND = 4
@@ -19,6 +20,14 @@ _PAUSE = 5  # frames for which the last state stays
 def check_animation_path(path: str | Path) -> None:
     if Path(path).suffix.lower() != ".gif":
         raise InputError(f"an episode is saved as a GIF, so {path} must end in .gif")
+
+
+def animate(path: str | Path, agent: Agent, policy_params: Any, episode: int) -> float:
+    """Play the episode with this number, save it, and give its return."""
+    key = jax.random.key(check_count("episode", episode, least=0, most=2**31 - 1))
+    states, actions, rewards = jax.jit(agent.episode)(policy_params, key).trimmed()
+    save_episode(path, agent.env, agent.env_params, states, actions, rewards)
+    return float(rewards.sum())
 
 
 def save_episode(

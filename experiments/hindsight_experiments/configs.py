@@ -1,6 +1,7 @@
 """A folder's `config.json`, and whether two of them describe the same work."""
 
 import json
+import os
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -34,6 +35,10 @@ def read_config(folder: Path) -> Config:
     return config
 
 
+def is_folder_of_ours(path: Path) -> bool:
+    return os.path.isfile(path / CONFIG)
+
+
 def is_of_training(config: Config) -> bool:
     return "episodes" in config
 
@@ -47,7 +52,7 @@ def difference(stored: Config, ours: Config, trust_code: bool = False) -> str | 
     """Why `ours` is not the stored work, or None. Training may have gained seeds at the end."""
     for key in {**ours, **stored}:
         theirs = stored.get(key)
-        if key == "seeds" and is_of_training(ours) and theirs:
+        if key == "seeds" and (is_of_training(ours) or "cells" in ours) and theirs:
             is_same = _seeds_of(stored) == _seeds_of(ours)[: len(_seeds_of(stored))]
         else:
             is_same = key in _REMARKS or _in_order(theirs) == _in_order(ours.get(key))

@@ -19,7 +19,7 @@ from hindsight_experiments.runs import Runs, write_netcdf
 from hindsight_experiments.statistics import mean
 from hindsight_experiments.summaries import report_training
 from hindsight_experiments.training.named import Training
-from hindsight_jax import FiniteEnv, FiniteParams, Outcomes, Reinforce, outcomes, reinforce
+from hindsight_jax import FiniteEnv, FiniteParams, Outcomes, outcomes, reinforce
 from hindsight_jax.baselines import PosteriorBaseline, TwoTimescaleBaseline
 from hindsight_jax.listing import Listing, list_episodes
 
@@ -107,7 +107,7 @@ def run(options: Reproduce) -> Report:
         return folder.close(report)
 
 
-def relative_errors(agent: Reinforce, listing: Listing, weights: Any) -> np.ndarray:
+def relative_errors(agent: Any, listing: Listing, weights: Any) -> np.ndarray:
     """For each of the stacked weights, the RMS of û_t(H) − u_t(H) over that of u_t(H).
 
     Means are over the steps of all listed episodes, by their probability.

@@ -58,9 +58,10 @@ def figure_saved_as(
 
 
 def plot_mean(axes: Axes, values: xr.DataArray, **line: Any) -> None:
-    """The mean over seeds against the episode, in a band of one standard error."""
+    """The mean over seeds against the episode or step, in a band of one standard error."""
     centre, error = mean(values), standard_error(values)
-    axes.plot(values.episode, centre, **line)
+    (clock,) = centre.dims
+    axes.plot(centre[clock], centre, **line)
     axes.fill_between(
-        values.episode, centre - error, centre + error, color=line["color"], alpha=0.25, linewidth=0
+        centre[clock], centre - error, centre + error, color=line["color"], alpha=0.25, linewidth=0
     )

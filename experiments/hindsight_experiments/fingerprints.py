@@ -12,7 +12,7 @@ import hindsight_experiments
 import hindsight_jax
 
 
-def program_digest(agent: hindsight_jax.Reinforce) -> str:
+def program_digest(agent: hindsight_jax.Agent) -> str:
     """For users' own code. It covers every constant that is read, and no comment or layout."""
     episode = jax.jit(lambda key: agent.step(agent.init(key)))
     return hashlib.sha256(episode.lower(jax.random.key(0)).as_text().encode()).hexdigest()

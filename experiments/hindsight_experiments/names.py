@@ -13,22 +13,27 @@ from typing import Any
 import gymnax
 import optax
 
-from hindsight_envs import FIXED_SIZE, FourGridworld, HeavenHell
+from hindsight_envs import FIXED_SIZE, SIZED, FourGridworld
 from hindsight_experiments.files import read_text
 from hindsight_jax import (
     BASELINES,
     POLICIES,
     POMDP,
     Baseline,
+    Environment,
     FiniteEnv,
     InputError,
+    Networks,
     Policy,
+    a2c,
     read_pomdp,
     reinforce,
 )
 from hindsight_jax.errors import check_name
 
-_HEAVEN_HELL = r"HeavenHell-(\d{1,9})"
+AGENTS = {"reinforce": reinforce, "a2c": a2c}
+
+_SIZED = rf"({'|'.join(SIZED)})-(\d{{1,9}})"
 
 
 class LayoutText(str):
@@ -37,7 +42,7 @@ class LayoutText(str):
 
 def find_env(
     name: Any, layouts: Any = None, episodic: bool = False, discount: float | None = None
-) -> POMDP:
+) -> Environment:
     """`episodic` and `discount` are for a file. An environment stands for itself."""
     if layouts is not None and name != "FourGridworld":
         raise InputError(f"--layouts is for FourGridworld, not for {name}")
@@ -51,24 +56,25 @@ def find_env(
         env = name
     elif ":" in name:
         env = _call_factory(name)
-    elif size := re.fullmatch(_HEAVEN_HELL, name):
-        env = HeavenHell(int(size[1]))
+    elif size := re.fullmatch(_SIZED, name):
+        env = SIZED[size[1]](int(size[2]))
     else:
         if name not in gymnax.registered_envs:
-            check_name("environment", name, [*(env.__name__ for env in FIXED_SIZE), "HeavenHell-N"])
-            raise InputError("write a size for the N of HeavenHell-N, as in HeavenHell-3")
+            known = [*(env.__name__ for env in FIXED_SIZE), *(f"{family}-N" for family in SIZED)]
+            check_name("environment", name, known)
+            raise InputError(f"write a size for the N of {name}, as in {name[:-1]}5")
         env, _ = gymnax.make(name)
-    if not isinstance(env, POMDP):
+    if not isinstance(env, Environment):
         raise InputError(
-            f"{name} is not a FiniteEnv or a SimulatedEnv. Tabular agents and hindsight need a "
-            "finite hidden part; `hindsight envs` lists the environments that have one"
+            f"{name} is not a FiniteEnv, a SimulatedEnv or a hindsight_jax.Environment. "
+            "`hindsight envs` lists the built-in ones"
         )
     return env
 
 
 def find_envs(
     names: Sequence[Any], layouts: Any, episodic: bool, discounts: Sequence[float | None]
-) -> list[POMDP]:
+) -> list[Environment]:
     """`layouts` is for the first FourGridworld, and `episodic` for every file."""
     has_file = any(map(is_file, names))
     laid_out = names.index("FourGridworld") if "FourGridworld" in names else 0
@@ -83,30 +89,36 @@ def find_envs(
     ]
 
 
-def listable(env: POMDP, purpose: str) -> FiniteEnv:
+def listable(env: Environment, purpose: str) -> FiniteEnv:
     if not isinstance(env, FiniteEnv):
         raise InputError(f"{purpose} needs a model that lists its outcomes, unlike {env.name}")
+    return env
+
+
+def with_hidden_part(env: Environment, purpose: str) -> POMDP:
+    if not isinstance(env, POMDP):
+        raise InputError(f"{purpose} needs a model with a finite hidden part, unlike {env.name}")
     return env
 
 
 def is_file(name: Any, folder: Path = Path()) -> bool:
     if not isinstance(name, str):
         return isinstance(name, Path)
-    if name in gymnax.registered_envs or re.fullmatch(_HEAVEN_HELL, name):
+    if name in gymnax.registered_envs or re.fullmatch(_SIZED, name):
         return False
     return name.lower().endswith(".pomdp") or os.sep in name or os.path.isfile(folder / name)
 
 
 def find_agent(name: Any) -> Any:
-    """A function with the arguments of `reinforce`."""
+    """A function with the arguments of `reinforce` or `a2c`."""
     if not is_plain(name):
         return find_function(name)
-    check_name("agent", name, ["reinforce"])
-    return reinforce
+    check_name("agent", name, AGENTS)
+    return AGENTS[name]
 
 
 def find_part(name: Any) -> Any:
-    """A policy or a baseline. The agent looks built-in names up itself."""
+    """A policy, a baseline or networks. The agent looks built-in names up itself."""
     return _call_factory(name) if isinstance(name, str) and ":" in name else name
 
 
@@ -129,9 +141,9 @@ def find_function(name: Any) -> Any:
 
 def name_of(part: Any) -> str | None:
     """The name of an object that is built in, if it has one."""
-    built_in = {"reinforce": reinforce, **POLICIES, **BASELINES, **_optimizers()}
+    built_in = {**AGENTS, **POLICIES, **BASELINES, **_optimizers()}
     built_in |= {env.__name__: env() for env in FIXED_SIZE if type(part) is env}
-    if type(part) is HeavenHell:
+    if type(part) in SIZED.values() and part == type(part)(part.n):
         return part.name
     matches = (
         name for name, known in built_in.items() if type(known) is type(part) and known == part
@@ -179,7 +191,7 @@ def _resolve(name: str) -> Any:
 
 
 def _call_factory(name: str) -> Any:
-    if isinstance(made := _resolve(name), POMDP | Policy | Baseline):
+    if isinstance(made := _resolve(name), Environment | Policy | Baseline | Networks):
         return made
     factory = find_function(name)
     try:

@@ -147,24 +147,35 @@ class Sweep(Running):
     """Names from `hindsight envs`, .POMDP files, gymnax ids or module:name. Or one .toml file of
     settings, which flags override."""
     agent: str = "reinforce"
-    """reinforce, or module:function."""
-    policy: tuple[str, ...] = ("belief",)
-    """reactive, belief, or module:name."""
-    baseline: tuple[str, ...] = ("posterior",)
-    """none, observation, prior, state, observation-state, posterior, two-timescale, or
-    module:name."""
-    seeds: int = 32
-    """How many seeds, counted from 0."""
+    """reinforce (tabular), a2c (neural), or module:function."""
+    policy: tuple[str, ...] | None = None
+    """For reinforce: belief (the default), reactive, or module:name. For a2c: recurrent (the
+    default) or window-K."""
+    baseline: tuple[str, ...] | None = None
+    """For reinforce: posterior (the default), none, observation, prior, state, observation-state,
+    two-timescale, or module:name. For a2c: history-state (the default), prior or state."""
+    seeds: int | None = None
+    """How many seeds, counted from 0. By default 32, or 4 for a2c."""
     episodes: int | None = None
-    """Episodes per run: 20000, unless --steps is given."""
+    """Episodes per run. By default 20000 for reinforce."""
     steps: int | None = None
-    """Environment steps per run, in place of --episodes."""
-    optimizer: str = "adam"
-    """The policy's optimiser: a name in optax, or module:function of the step size."""
-    step_size: tuple[float, ...] = (0.03,)
-    """The policy's step sizes."""
-    baseline_step_size: tuple[float, ...] = (0.02,)
-    """The baseline's step sizes."""
+    """Environment steps per run, in place of --episodes. By default 500000 for a2c."""
+    optimizer: str | None = None
+    """A name in optax, or module:function of the step size. By default Adam."""
+    step_size: tuple[float, ...] | None = None
+    """The policy's step sizes. By default 0.03, or 0.001 for a2c."""
+    baseline_step_size: tuple[float, ...] | None = None
+    """The baseline's step sizes. By default 0.02, or 0.001 for a2c."""
+    entropy_weight: tuple[float, ...] = ()
+    """For a2c: first entropy weights. By default, a tenth of the largest reward seen."""
+    td_lambda: tuple[float, ...] = ()
+    """For a2c: from 0 for one-step TD, the default, to 1 for Monte Carlo returns."""
+    episodes_per_update: int | None = None
+    """For a2c. By default 2."""
+    time_limit: Literal["auto", "bootstrap", "terminal"] | None = None
+    """For a2c: what follows the horizon. By default it bootstraps, unless the task ends there."""
+    networks: str | None = None
+    """For a2c: module:name of a hindsight_jax.Networks, with your own flax modules."""
     discount: tuple[float, ...] = ()
     """One or more, in place of the model's own, which a file may lack."""
     grid: Annotated[tuple[str, ...], tyro.conf.arg(metavar="NAME=VALUE,VALUE ...")] = ()
@@ -237,20 +248,47 @@ class Plot:
 
 
 @dataclass(frozen=True)
-class Reproduce(Running):
-    """Reproduce a result of Nota et al. (2021): data, figures, and claims checked on the data."""
+class Animate:
+    """Save an episode as a GIF: of a trained policy, or of the uniform one on a model."""
 
-    name: tyro.conf.Positional[Literal["gridworld", "tables", "theorems", "convergence"]]
-    """Figure 4; Tables 3, 4 and 5; Table 2 and Theorems 1 to 5; or Theorems 6 and 7."""
+    model: Annotated[tyro.conf.Positional[str], tyro.conf.arg(metavar="DIR|MODEL")]
+    """The folder of a sweep, or a model."""
+    file: Annotated[tyro.conf.Positional[Path], tyro.conf.arg(metavar="FILE.gif")]
+    """It must not exist yet."""
+    run: Annotated[tuple[str, ...], tyro.conf.arg(metavar="NAME=VALUE ...")] = ()
+    """Which trained policy, as in baseline=prior seed=3."""
+    episode: int = 0
+    """Another number gives another episode."""
+    trust_code: TrustCode = False
+    json: Json = False
+
+
+@dataclass(frozen=True)
+class Reproduce(Running):
+    """Reproduce a result of either paper: data, figures, and claims checked on the data."""
+
+    name: tyro.conf.Positional[
+        Literal["gridworld", "tables", "theorems", "convergence", "asymmetric", "fork-values"]
+    ]
+    """Of Nota et al.: Figure 4; Tables 3, 4 and 5; Table 2 and Theorems 1 to 5; Theorems 6 and 7.
+    Of Baisero and Amato: Figure 3; Figure 4."""
     seeds: int | None = None
     """How many seeds, in place of the experiment's own number. In theorems, each gives two
     random models."""
     quick: bool = False
     """Fewer seeds and episodes: a preview, not the result."""
+    env: tuple[str, ...] = ()
+    """For asymmetric and fork-values: only these tasks."""
+    method: tuple[str, ...] = ()
+    """For asymmetric and fork-values: only these, of asym-hs, asym-s, a2c, react-2 and react-4."""
+    steps: int | None = None
+    """For asymmetric and fork-values: environment steps per run, in place of the paper's."""
     layouts: Layouts = None
     schedule: Schedule = None
     out: Out = None
     json: Json = False
 
 
-Options = Envs | Info | Analyze | Compare | Write | Sweep | Repeat | Export | Plot | Reproduce
+Options = (
+    Envs | Info | Analyze | Compare | Write | Sweep | Repeat | Export | Plot | Animate | Reproduce
+)

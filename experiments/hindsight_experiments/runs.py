@@ -15,15 +15,16 @@ from hindsight_experiments.configs import SUMMARY, Config, is_of_training, read_
 from hindsight_experiments.files import replace_with, replacing
 from hindsight_experiments.selections import AGENT_DIMS, find_run, run_dims
 from hindsight_experiments.tidy import write_tidy
-from hindsight_jax import Analysis, InputError, Reinforce, analyze, evaluate
-from hindsight_jax.agents.reinforce import Params
+from hindsight_jax import Agent, Analysis, InputError, Reinforce, analyze, evaluate
+from hindsight_jax.agents.base import Params
 from hindsight_jax.analysis.api import DEFAULT_BUDGET
 from hindsight_jax.analysis.results import Evaluation
 from hindsight_jax.settings import with_settings
 
 RUNS, PARAMS = "runs.nc", "params.npz"
+NOT_TABULAR = "exact evaluation and analysis need a tabular policy, from the agent reinforce"
 
-Agents = Mapping[tuple[str, ...], Reinforce]  # by their labels along AGENT_DIMS
+Agents = Mapping[tuple[str, ...], Agent]  # by their labels along AGENT_DIMS
 
 
 class Runs:
@@ -88,10 +89,15 @@ class Runs:
         """Every trained array, by its name in `params.npz`."""
         return self._read_tables()
 
-    def agent(self, **run: Any) -> Reinforce:
+    def agent(self, **run: Any) -> Agent:
         """The run's agent, with the run's settings."""
         labels = self._labels(find_run(self.dataset, run))
         return with_settings(self._agents[tuple(labels[dim] for dim in AGENT_DIMS)], **labels)
+
+    def tabular_agent(self, **run: Any) -> Reinforce:
+        if not isinstance(agent := self.agent(**run), Reinforce):
+            raise InputError(NOT_TABULAR)
+        return agent
 
     def params(self, **run: Any) -> Params:
         """The run's trained `policy` and `baseline`."""
@@ -107,7 +113,7 @@ class Runs:
 
     def all_params(self, name: tuple[str, ...], stop: int | None = None) -> Params:
         """Those of all of an agent's runs, at the end or at one of the training's snapshots."""
-        like = jax.eval_shape(Reinforce.init, self._agents[name], jax.random.key(0)).params
+        like = jax.eval_shape(self._agents[name].init, jax.random.key(0)).params
         return jax.tree.map_with_path(
             lambda path, _: self.tables[table_name(name, path, stop)], like
         )
@@ -121,6 +127,13 @@ class Runs:
     ) -> Analysis:
         """`hj.analyze` for the run's trained policy."""
         return self._ask(analyze, run, budget=budget, samples=samples)
+
+    def animate(self, path: str | Path, *, episode: int = 0, **run: Any) -> float:
+        """Save an episode of the run's trained policy as a GIF, and give its return."""
+        # The import takes a while, and few need it.
+        from hindsight_experiments.animations import animate
+
+        return animate(path, self.agent(**run), self.policy_params(**run), episode)
 
     def to_csv(self, out: str | Path | None = None) -> list[Path]:
         """Write `finals.csv`, with a row for each run, and `curves.csv`, with one for each bin."""
@@ -141,12 +154,14 @@ class Runs:
         return {dim: self.dataset[dim].values.tolist()[index] for dim, index in place.items()}
 
     def _ask(self, question: Callable[..., Any], run: dict[str, Any], **arguments: Any) -> Any:
-        agent, params = self.agent(**run), self.policy_params(**run)
+        agent, params = self.tabular_agent(**run), self.policy_params(**run)
         return question(agent.env, agent.policy, params, env_params=agent.env_params, **arguments)
 
 
 def check_trains(folder: Path) -> None:
-    if not is_of_training(read_config(folder)):
+    if "cells" in (config := read_config(folder)):
+        raise InputError(f"{folder} holds many sweeps. Name one, as {folder / 'TASK' / 'METHOD'}")
+    if not is_of_training(config):
         raise InputError(f"{folder} is not from a command that trains")
 
 

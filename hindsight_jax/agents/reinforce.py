@@ -1,35 +1,34 @@
 """REINFORCE with a baseline: one episode, then one step along Σ_t γ^t (G_t − B_t) ψ_t."""
 
-from collections.abc import Callable, Mapping
-from typing import Any, ClassVar, NamedTuple
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import optax
-from flax import struct
 from jax.typing import ArrayLike
 
+from hindsight_jax.agents.base import (
+    Agent,
+    Episode,
+    Metric,
+    Optimizer,
+    Params,
+    checked_metrics,
+    checked_optimizer,
+    checked_settings,
+)
 from hindsight_jax.baselines import BASELINES, Baseline, Task, Update
-from hindsight_jax.environment import FiniteParams
-from hindsight_jax.errors import InputError, check_range, find_part
+from hindsight_jax.environment import Environment, FiniteParams
+from hindsight_jax.errors import InputError, find_part
 from hindsight_jax.filtering import Filter, exact_filter
 from hindsight_jax.hindsight import ExactHindsight, Hindsight, smooth
-from hindsight_jax.logs import BUILT_IN, Metrics
+from hindsight_jax.logs import Metrics
 from hindsight_jax.policies import Policy, find_policy
 from hindsight_jax.pomdp import POMDP
 from hindsight_jax.rollout import Rollout
 from hindsight_jax.rows import get_row
 from hindsight_jax.trajectory import Row, Step, Trajectory
-
-Optimizer = Callable[[Any], optax.GradientTransformation]
-
-
-class Params(NamedTuple):
-    policy: Any
-    baseline: Any
-
-
-Metric = Callable[[Trajectory, Params], ArrayLike]
 
 
 class State(NamedTuple):
@@ -39,20 +38,10 @@ class State(NamedTuple):
     episode: jax.Array  # how many episodes have been learned from
 
 
-class Reinforce(struct.PyTreeNode):
-    """The agent, as a pytree whose leaves are its numeric settings. Build it with `reinforce`."""
+class Reinforce(Agent):
+    """Build it with `reinforce`."""
 
-    env: POMDP = struct.field(pytree_node=False)
-    policy: Policy = struct.field(pytree_node=False)
-    baseline: Baseline = struct.field(pytree_node=False)
-    optimizer: Optimizer = struct.field(pytree_node=False)
-    env_params: FiniteParams
     hindsight: Hindsight | None  # None for exact hindsight in the simulator's own model
-    step_size: jax.Array
-    baseline_step_size: jax.Array
-    metrics: tuple[tuple[str, Metric], ...] = struct.field(pytree_node=False, default=())
-
-    SWEEPABLE: ClassVar = ("step_size", "baseline_step_size")
 
     def init(self, key: jax.Array) -> State:
         params = Params(self.policy.init(self.env), self.baseline.init(self.task))
@@ -63,6 +52,16 @@ class Reinforce(struct.PyTreeNode):
     def step(self, state: State) -> tuple[State, Metrics]:
         """Play one episode and learn from it."""
         return self.learn(state, self.rollout(state).play())
+
+    def episode(self, policy_params: Any, key: jax.Array) -> Episode:
+        rollout = self.rollout(self.init(key)._replace(params=Params(policy_params, None)))
+        start = rollout.start()
+        positions, steps = rollout.unrolled(start, self.horizon)
+        states = jax.tree.map(
+            lambda first, later: jnp.concatenate([first[None], later]), start.state, positions.state
+        )
+        length = jnp.argmax(jax.vmap(rollout.is_over)(positions)) + 1
+        return Episode(states, steps.action, steps.reward, length)
 
     def rollout(self, state: State) -> Rollout:
         reads_belief = self.policy.uses_belief or self.baseline.uses_belief
@@ -102,20 +101,16 @@ class Reinforce(struct.PyTreeNode):
             squared_gradient_norm=jax.tree.reduce(jnp.add, jax.tree.map(_squared_norm, gradient)),
             length=trajectory.length,
             impossible=~possible,
-            own=self._measure(
+            own=self.measure(
                 trajectory.with_field("hidden", lambda time: played.at(time).hidden), state.params
             ),
         )
         return State(params, optimizer_state, state.streams, state.episode + 1), metrics
 
     @property
-    def own_metrics(self) -> list[str]:
-        return [name for name, _ in self.metrics]
-
-    @property
     def task(self) -> Task:
         model = self._hindsight.model if self.baseline.uses_hindsight else self.env
-        return Task(model, self.env_params.max_steps_in_episode)
+        return Task(model, self.horizon)
 
     @property
     def _hindsight(self) -> Hindsight:
@@ -145,13 +140,6 @@ class Reinforce(struct.PyTreeNode):
         else:
             posterior = self._hindsight.infer(key, observed)
         return trajectory.with_field("posterior", posterior.at), posterior.possible
-
-    def _measure(self, trajectory: Trajectory, params: Params) -> dict[str, jax.Array] | None:
-        own = {name: jnp.asarray(each(trajectory, params), float) for name, each in self.metrics}
-        for name, value in own.items():
-            if value.ndim:
-                raise InputError(f"the metric {name} must be one number, not {value.shape} of them")
-        return own or None
 
     def _credit(self, params: Params, step: Step) -> tuple[Any, jax.Array, jax.Array]:
         """One step's part of the gradient, of the squared advantages and of the return."""
@@ -197,11 +185,7 @@ def reinforce(
     if not isinstance(env, POMDP):
         raise InputError(
             f"reinforce needs a FiniteEnv or a SimulatedEnv, not a {type(env).__name__}"
-        )
-    if isinstance(optimizer, optax.GradientTransformation):
-        raise InputError(
-            "optimizer must be a function of the step size, so that step sizes can be swept: "
-            "write optimizer=optax.adam, step_size=0.01 for optax.adam(0.01)"
+            + ". Use the agent a2c" * isinstance(env, Environment)
         )
     env_params = env.default_params if env_params is None else env_params
     env.check(env_params)
@@ -217,30 +201,12 @@ def reinforce(
         env=env,
         policy=find_policy(policy),
         baseline=find_part("baseline", baseline, BASELINES, Baseline),
-        optimizer=optimizer,
+        optimizer=checked_optimizer(optimizer),
         env_params=env_params,
         hindsight=hindsight,
-        step_size=_step_size("step_size", step_size),
-        baseline_step_size=_step_size("baseline_step_size", baseline_step_size),
-        metrics=_named_metrics({} if metrics is None else metrics),
+        metrics=checked_metrics(metrics),
+        **checked_settings(step_size=step_size, baseline_step_size=baseline_step_size),
     )
-
-
-def _named_metrics(metrics: Mapping[str, Metric]) -> tuple[tuple[str, Metric], ...]:
-    if not isinstance(metrics, Mapping) or not all(map(callable, metrics.values())):
-        raise InputError("metrics must be a dict from names to functions")
-    for name in metrics:
-        if not str(name).isidentifier() or name in BUILT_IN:
-            raise InputError(f"a metric's name must be a new Python identifier, unlike {name!r}")
-    return tuple(metrics.items())
-
-
-def _step_size(name: str, value: ArrayLike) -> jax.Array:
-    check_range(name, value)
-    step_size = jnp.asarray(value, float)
-    if step_size.ndim:
-        raise InputError(f"an agent has one {name}. To try several, pass {name}=[...] to sweep")
-    return step_size
 
 
 def _squared_norm(table: jax.Array) -> jax.Array:

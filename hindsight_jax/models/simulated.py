@@ -123,6 +123,14 @@ class SimulatedEnv(POMDP):
             return spaces.Discrete(self.num_observations)
         return spaces.Box(-np.inf, np.inf, reading.shape, reading.dtype)
 
+    def privileged(self, state: FiniteState, params: FiniteParams) -> Any:
+        # `obs` may be only a coarse index of the observation.
+        return {"hidden": state.hidden, "obs": state.reading}
+
+    def privileged_space(self, params: FiniteParams) -> spaces.Space:
+        hidden = spaces.Discrete(self.num_hidden)
+        return spaces.Dict({"hidden": hidden, "obs": self.observation_space(params)})
+
     def _simulate(
         self, key: jax.Array, state: FiniteState, action: jax.Array, params: FiniteParams
     ) -> Transition:

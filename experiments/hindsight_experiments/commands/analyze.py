@@ -8,9 +8,9 @@ import numpy as np
 
 from hindsight_experiments.analysis_views import analysis_notes, analysis_tables, draw_analysis
 from hindsight_experiments.api import load
-from hindsight_experiments.configs import CONFIG
+from hindsight_experiments.configs import is_folder_of_ours
 from hindsight_experiments.folders import Folder
-from hindsight_experiments.names import find_env, find_part, listable
+from hindsight_experiments.names import find_env, find_part, listable, with_hidden_part
 from hindsight_experiments.options import Analyze
 from hindsight_experiments.report import Report
 from hindsight_experiments.selections import parse_pairs
@@ -28,7 +28,7 @@ from hindsight_jax.analysis.results import Estimator
 
 
 def run(options: Analyze) -> Report:
-    is_trained = Path(options.model).is_dir() and (Path(options.model) / CONFIG).exists()
+    is_trained = is_folder_of_ours(Path(options.model))
     found, policy, theta, params = (_trained if is_trained else _untrained)(options)
     env = found
     if options.preordain is not None:
@@ -73,6 +73,7 @@ def _untrained(options: Analyze) -> tuple[POMDP, Any, Any, FiniteParams]:
     if options.run:
         raise InputError(f"--run is for the folder of a sweep, not for {options.model}")
     env = find_env(options.model, options.layouts, options.episodic, options.discount)
+    env = with_hidden_part(env, "analyze")
     return env, find_part(options.policy), None, env.params_with(options.horizon, options.discount)
 
 
@@ -84,7 +85,7 @@ def _trained(options: Analyze) -> tuple[POMDP, Any, Any, FiniteParams]:
         load(options.model, trust_code=options.trust_code),
         parse_pairs("--run", options.run),
     )
-    agent, theta = runs.agent(**run), runs.policy_params(**run)
+    agent, theta = runs.tabular_agent(**run), runs.policy_params(**run)
     params = agent.env.params_with(options.horizon, options.discount, agent.env_params)
     return agent.env, agent.policy, theta, params
 

@@ -1,24 +1,39 @@
 """`hindsight envs`."""
 
 import inspect
+from typing import Any
 
-from hindsight_envs import FIXED_SIZE, HeavenHell
+from gymnax.environments import spaces
+
+from hindsight_envs import FIXED_SIZE, SIZED
 from hindsight_experiments.options import Envs
 from hindsight_experiments.report import Report, Table
+from hindsight_jax import Environment
+
+_SIZES_OF_THE_PAPER = {"HeavenHell": (3, 4), "Shopping": (5, 6), "MemoryFourRooms": (7, 9)}
 
 
 def run(options: Envs) -> Report:
-    envs = [
-        {
-            "name": env.name,
-            "observations": env.num_observations,
-            "hidden": env.num_hidden,
-            "actions": env.num_actions,
-            "horizon": env.default_params.max_steps_in_episode,
-            "discount": env.default_params.discount,
-            "description": str(inspect.getdoc(env)).splitlines()[0],
-        }
-        for env in (*(make() for make in FIXED_SIZE), HeavenHell(3), HeavenHell(4))
+    made = [make() for make in FIXED_SIZE]
+    made += [SIZED[family](n) for family, sizes in _SIZES_OF_THE_PAPER.items() for n in sizes]
+    envs = list(map(_facts, made))
+    rows = [["-" if value is None else str(value) for value in env.values()] for env in envs]
+    notes = [
+        f"{', '.join(f'{family}-N' for family in SIZED)} take other sizes too.",
+        "Observations without a count are arrays. Without a hidden count, use --agent a2c.",
     ]
-    table = Table("Environments", list(envs[0]), [list(map(str, env.values())) for env in envs])
-    return Report({"envs": envs}, [table], ["HeavenHell-N takes other sizes too."])
+    return Report({"envs": envs}, [Table("Environments", list(envs[0]), rows)], notes)
+
+
+def _facts(env: Environment) -> dict[str, Any]:
+    params = env.default_params
+    seen = env.observation_space(params)
+    return {
+        "name": env.name,
+        "observations": seen.n if isinstance(seen, spaces.Discrete) else None,
+        "hidden": getattr(env, "num_hidden", None),
+        "actions": env.num_actions,
+        "horizon": params.max_steps_in_episode,
+        "discount": params.discount,
+        "description": str(inspect.getdoc(env)).splitlines()[0],
+    }

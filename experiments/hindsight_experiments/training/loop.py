@@ -12,7 +12,7 @@ from hindsight_experiments.hosts import from_leader, is_leader, largest
 from hindsight_experiments.training.checkpoints import Checkpoints, Piece, from_arrays, to_arrays
 from hindsight_experiments.training.interrupts import Interrupts
 from hindsight_jax import Result
-from hindsight_jax.agents.reinforce import Params
+from hindsight_jax.agents.base import Params
 from hindsight_jax.batches import evenly
 from hindsight_jax.plan import Plan
 from hindsight_jax.runner import SECONDS_PER_CHUNK, Batch

@@ -20,7 +20,7 @@ from hindsight_experiments.runs import RUNS, Runs, table_name
 from hindsight_experiments.selections import AGENT_DIMS
 from hindsight_experiments.terminal import progress_bar
 from hindsight_experiments.training.loop import Loop, Trained
-from hindsight_jax import InputError, Reinforce, plan_sweep
+from hindsight_jax import Agent, InputError, plan_sweep
 from hindsight_jax.logs import BUILT_IN, Metrics, means
 from hindsight_jax.plan import Plan
 from hindsight_jax.runner import Batch
@@ -45,7 +45,7 @@ class Training:
 
     def __init__(
         self,
-        make_agent: Callable[[str, str, str], Reinforce],
+        make_agent: Callable[[str, str, str], Agent],
         axes: Mapping[str, Sequence[Any]],
         running: Running,
         **arguments: Any,

@@ -11,19 +11,25 @@ import numpy as np
 
 from hindsight_experiments.names import LayoutText, name_of
 from hindsight_experiments.options import Sweep
-from hindsight_jax import InputError
+from hindsight_jax import A2C, Agent, InputError
 from hindsight_jax.errors import check_name, check_range
 from hindsight_jax.settings import PREFIXES
 
-DEFAULT_EPISODES = 20_000
 ALWAYS_SWEPT = ("step_size", "baseline_step_size")
-_IN_ANY_GRID = (*ALWAYS_SWEPT, "discount")
+_IN_ANY_GRID = (*A2C.SWEEPABLE, "discount")
+
+_PARTS = {
+    "reinforce": {"policy": "belief", "baseline": "posterior", "optimizer": "adam"},
+    "a2c": {"policy": "recurrent", "baseline": "history-state"},
+}
+_TABULAR = {"seeds": 32, "episodes": 20_000, "step_size": [0.03], "baseline_step_size": [0.02]}
+_NEURAL = {"seeds": 4, "steps": 500_000, "step_size": [1e-3], "baseline_step_size": [1e-3]}
 
 Settings = SimpleNamespace  # with the fields of `Sweep`, as the readers below give them
 
 
 def checked(*layers: Mapping[str, Any]) -> Settings:
-    """The defaults, with each layer over the one before."""
+    """The defaults, with each layer over the one before. `sized_for` fills in the rest."""
     given = {field.name: field.default for field in fields(Sweep) if field.name in _READERS}
     given["model"] = ()
     grid: dict[str, Any] = {}
@@ -31,20 +37,29 @@ def checked(*layers: Mapping[str, Any]) -> Settings:
         if layer.keys() & {"episodes", "steps"}:
             given |= {"episodes": None, "steps": None}
         for name, value in layer.items():
-            if name.startswith(PREFIXES) and name not in _READERS:
+            if (name.startswith(PREFIXES) or name in _IN_ANY_GRID) and name not in _READERS:
                 grid[name] = _numbers(name, value)
             else:
-                check_name("setting", name, _READERS)
+                check_name("setting", name, dict.fromkeys([*_READERS, *_IN_ANY_GRID]))
                 given[name] = value
+    parts = _PARTS["a2c" if _part("agent", given["agent"]) == "a2c" else "reinforce"]
+    given |= {name: default for name, default in parts.items() if given[name] is None}
     settings = Settings(**{name: read(name, given[name]) for name, read in _READERS.items()})
     # Runs are numbered along the grid, so its order must not depend on how it was typed.
     settings.grid = dict(sorted(grid.items()))
     settings.metric = dict(sorted(settings.metric.items()))
-    if settings.episodes is None and settings.steps is None:
-        settings.episodes = DEFAULT_EPISODES
     if not settings.model:
         raise InputError("a sweep needs a model")
     return settings
+
+
+def sized_for(agent: Agent, settings: Settings) -> Settings:
+    """With the seeds, budget and step sizes that suit this kind of agent, where none is given."""
+    defaults: Any = _NEURAL if isinstance(agent, A2C) else _TABULAR
+    unset = {name for name in defaults if getattr(settings, name) is None}
+    if (settings.episodes, settings.steps) != (None, None):
+        unset -= {"episodes", "steps"}
+    return Settings(**vars(settings) | {name: defaults[name] for name in unset})
 
 
 def _flattened(layer: Mapping[str, Any]) -> dict[str, Any]:
@@ -145,12 +160,14 @@ def _optional(read: Callable[[str, Any], Any]) -> Callable[[str, Any], Any]:
 
 _READERS: dict[str, Callable[[str, Any], Any]] = {
     **dict.fromkeys(("model", "policy", "baseline", "metric"), _parts),
-    **dict.fromkeys(("agent", "optimizer"), _part),
-    **dict.fromkeys(("hindsight_model", "schedule", "callback"), _optional(_part)),
+    "agent": _part,
+    **dict.fromkeys(("optimizer", "hindsight_model", "networks"), _optional(_part)),
+    **dict.fromkeys(("time_limit", "schedule", "callback"), _optional(_part)),
     "seeds": _seeds,
     "bins": _integer,
     **dict.fromkeys(("episodes", "steps", "horizon", "preordain"), _optional(_integer)),
-    **dict.fromkeys(ALWAYS_SWEPT, _floats),
+    "episodes_per_update": _optional(_integer),
+    **dict.fromkeys(ALWAYS_SWEPT, _optional(_floats)),
     "discount": lambda name, values: [] if values is None else _floats(name, values),
     **dict.fromkeys(("episodic", "evaluate", "trust_code"), _switch),
     **dict.fromkeys(("memory", "checkpoint_seconds"), _optional(_amount)),

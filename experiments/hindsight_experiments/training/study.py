@@ -1,6 +1,8 @@
 """From a sweep's settings to its agents and its configuration."""
 
+import inspect
 import re
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -22,13 +24,13 @@ from hindsight_experiments.names import (
 )
 from hindsight_experiments.options import Running
 from hindsight_experiments.training.named import Training
-from hindsight_experiments.training.settings import ALWAYS_SWEPT, Settings
-from hindsight_jax import InputError, Reinforce, TableEnv, preordain
+from hindsight_experiments.training.settings import ALWAYS_SWEPT, Settings, sized_for
+from hindsight_jax import Agent, InputError, TableEnv, preordain
 
 LISTS = ("model", "policy", "baseline", "metric")
-SINGLES = ("agent", "optimizer", "hindsight_model")
+SINGLES = ("agent", "optimizer", "hindsight_model", "networks")
 NUMBERS = ("episodes", "steps", *ALWAYS_SWEPT, "horizon", "bins", "schedule")
-ONLY_IF_SET = ("grid", "episodic", "preordain", "evaluate")
+ONLY_IF_SET = ("grid", "episodic", "preordain", "evaluate", "time_limit", "episodes_per_update")
 
 
 class Study:
@@ -49,20 +51,27 @@ class Study:
         self.hindsight_model = self._envs[-1] if settings.hindsight_model else None
         hindsight = {label: self._hindsight(env) for label, env in self.envs.items()}
         # Found once, so that all agents share them.
-        agent, optimizer = find_agent(settings.agent), find_optimizer(settings.optimizer)
-        metrics = {name: find_function(source) for name, source in settings.metric.items()}
+        agent = find_agent(settings.agent)
+        shared = {
+            "optimizer": settings.optimizer and find_optimizer(settings.optimizer),
+            "metrics": {name: find_function(each) for name, each in settings.metric.items()}
+            or None,
+            "networks": find_part(settings.networks),
+            "time_limit": settings.time_limit,
+            "episodes_per_update": settings.episodes_per_update,
+        }
+        shared = {name: value for name, value in shared.items() if value is not None}
 
-        def make_agent(env: str, policy: str, baseline: str) -> Reinforce:
-            return agent(
-                self.envs[env],
-                find_part(settings.policy[policy]),
-                find_part(settings.baseline[baseline]),
-                optimizer=optimizer,
-                env_params=self._params[env],
-                hindsight=hindsight[env],
-                **({"metrics": metrics} if metrics else {}),
-            )
+        @cache
+        def make_agent(env: str, policy: str, baseline: str) -> Agent:
+            parts = find_part(settings.policy[policy]), find_part(settings.baseline[baseline])
+            options = shared | {"env_params": self._params[env], "hindsight": hindsight[env]}
+            return agent(self.envs[env], *parts, **_taken_by(agent, options))
 
+        if not settings.policy or not settings.baseline:
+            raise InputError("policy and baseline each need one or more different values")
+        first = make_agent(*(next(iter(getattr(settings, name))) for name in LISTS[:3]))
+        self.settings = settings = sized_for(first, settings)
         self.training = Training(
             make_agent,
             {
@@ -144,8 +153,9 @@ class Study:
         described |= {name: described[name].get("") for name in SINGLES}
         if isinstance(described["model"], list) and len(described["model"]) == 1:
             (described["model"],) = described["model"]
-        if not described["metric"]:
-            del described["metric"]
+        for name in ("metric", "networks"):
+            if not described[name]:
+                del described[name]
         return described | ({"objects": objects} if objects else {})
 
     def _has_own_code(self) -> bool:
@@ -154,4 +164,19 @@ class Study:
         for source, env in zip(self._model_sources, self._envs, strict=True):
             if not isinstance(env, TableEnv):
                 parts.append(source if type(env).__module__.startswith("hindsight_envs.") else env)
-        return not all(map(is_plain, parts))
+        return not all(is_plain(part) or _is_ours(part) for part in parts)
+
+
+def _is_ours(source: Any) -> bool:
+    return isinstance(source, str) and source.startswith("hindsight_experiments.")
+
+
+def _taken_by(agent: Any, options: dict[str, Any]) -> dict[str, Any]:
+    """Refuses an option that is set, if the agent has no such argument."""
+    arguments = inspect.signature(agent).parameters
+    if any(argument.kind is argument.VAR_KEYWORD for argument in arguments.values()):
+        return options
+    for name, value in options.items():
+        if name not in arguments and value is not None:
+            raise InputError(f"the agent {getattr(agent, '__name__', agent)} takes no {name}")
+    return {name: value for name, value in options.items() if name in arguments}

@@ -4,11 +4,11 @@ import numpy as np
 
 from hindsight_experiments.names import find_function, listable
 from hindsight_experiments.report import Report
-from hindsight_experiments.runs import Runs
+from hindsight_experiments.runs import NOT_TABULAR, Runs
 from hindsight_experiments.summaries import report_training
 from hindsight_experiments.training.settings import Settings
 from hindsight_experiments.training.study import Study
-from hindsight_jax import InputError, find_difference
+from hindsight_jax import InputError, Reinforce, find_difference
 from hindsight_jax.settings import environment_points, with_settings
 
 _EXACT = "exact_discounted_returns"
@@ -17,8 +17,10 @@ _EXACT = "exact_discounted_returns"
 def run_sweep(settings: Settings) -> tuple[Runs, Report]:
     study = Study(settings)
     if settings.evaluate:
-        for env in study.envs.values():
-            listable(env, "--evaluate")
+        for agent in study.training.agents.values():
+            listable(agent.env, "--evaluate")
+            if not isinstance(agent, Reinforce):
+                raise InputError(NOT_TABULAR)
     callback = settings.callback and find_function(settings.callback)
     notes = _bias_warnings(study)
     with study.folder() as folder:

@@ -1,0 +1,1 @@
+"""The experiments of Baisero and Amato (2022)."""

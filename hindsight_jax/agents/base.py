@@ -1,0 +1,120 @@
+"""What `sweep` needs of an agent, and the arguments that all agents check alike."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from typing import Any, ClassVar, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import optax
+from flax import struct
+from jax.typing import ArrayLike
+
+from hindsight_jax.environment import FiniteParams
+from hindsight_jax.errors import InputError, check_range
+from hindsight_jax.logs import BUILT_IN, Metrics
+from hindsight_jax.trajectory import Trajectory
+
+Optimizer = Callable[[Any], optax.GradientTransformation]
+Metric = Callable[..., ArrayLike]  # of a `Trajectory` and `Params`, and of `agent` if it asks
+
+
+class Params(NamedTuple):
+    policy: Any
+    baseline: Any
+
+
+class Episode(NamedTuple):
+    """Stacked by time, and padded past `length`."""
+
+    states: Any  # the environment's, up to the one in which it ended
+    actions: jax.Array
+    rewards: jax.Array
+    length: jax.Array
+
+    def trimmed(self) -> tuple[Any, Any, Any]:
+        """The states, actions and rewards, as NumPy arrays without padding."""
+        states, actions, rewards, length = jax.device_get(self)
+        states = jax.tree.map(lambda leaf: leaf[: length + 1], states)
+        return states, actions[:length], rewards[:length]
+
+
+class Agent(struct.PyTreeNode):
+    """A pytree whose leaves are its numeric settings."""
+
+    env: Any = struct.field(pytree_node=False)
+    policy: Any = struct.field(pytree_node=False)
+    baseline: Any = struct.field(pytree_node=False)
+    optimizer: Optimizer = struct.field(pytree_node=False)
+    metrics: tuple[tuple[str, Metric], ...] = struct.field(pytree_node=False)
+    env_params: FiniteParams
+    step_size: jax.Array
+    baseline_step_size: jax.Array
+
+    SWEEPABLE: ClassVar[tuple[str, ...]] = ("step_size", "baseline_step_size")
+
+    def init(self, key: jax.Array) -> Any:
+        """A state with the field `params`."""
+        raise NotImplementedError
+
+    def step(self, state: Any) -> tuple[Any, Metrics]:
+        """Play, and learn from it."""
+        raise NotImplementedError
+
+    def episode(self, policy_params: Any, key: jax.Array) -> Episode:
+        """Play without learning."""
+        raise NotImplementedError
+
+    @property
+    def horizon(self) -> int:
+        return self.env_params.max_steps_in_episode
+
+    @property
+    def own_metrics(self) -> list[str]:
+        return [name for name, _ in self.metrics]
+
+    def measure(self, trajectory: Trajectory, params: Params) -> dict[str, jax.Array] | None:
+        own = {}
+        for name, metric in self.metrics:
+            asked = {"agent": self} if "agent" in inspect.signature(metric).parameters else {}
+            own[name] = value = jnp.asarray(metric(trajectory, params, **asked), float)
+            if value.ndim:
+                raise InputError(f"the metric {name} must be one number, not {value.shape} of them")
+        return own or None
+
+
+# Those that are shares of something. The other settings of an agent only cannot be negative.
+_FRACTIONS = ("discount", "td_lambda", "entropy_floor")
+
+
+def check_setting(name: str, values: Any) -> None:
+    check_range(name, values, **({"most": 1} if name in _FRACTIONS else {}))
+
+
+def checked_settings(**given: Any) -> dict[str, Any]:
+    settings = {}
+    for name, value in given.items():
+        check_setting(name, value)
+        settings[name] = jnp.asarray(value, float)
+        if settings[name].ndim:
+            raise InputError(f"an agent has one {name}. To try several, pass {name}=[...] to sweep")
+    return settings
+
+
+def checked_optimizer(optimizer: Optimizer) -> Optimizer:
+    if isinstance(optimizer, optax.GradientTransformation):
+        raise InputError(
+            "optimizer must be a function of the step size, so that step sizes can be swept: "
+            "write optimizer=optax.adam, step_size=0.01 for optax.adam(0.01)"
+        )
+    return optimizer
+
+
+def checked_metrics(metrics: Mapping[str, Metric] | None) -> tuple[tuple[str, Metric], ...]:
+    metrics = {} if metrics is None else metrics
+    if not isinstance(metrics, Mapping) or not all(map(callable, metrics.values())):
+        raise InputError("metrics must be a dict from names to functions")
+    for name in metrics:
+        if not str(name).isidentifier() or name in BUILT_IN:
+            raise InputError(f"a metric's name must be a new Python identifier, unlike {name!r}")
+    return tuple(metrics.items())

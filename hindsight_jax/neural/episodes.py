@@ -1,0 +1,139 @@
+"""Playing a few episodes side by side with a neural policy, until the last of them ends."""
+
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+
+from hindsight_jax.draws import chances, pick
+from hindsight_jax.environment import Environment, FiniteParams
+from hindsight_jax.neural.network import Network, Seen, Trace, Weights
+from hindsight_jax.neural.spans import Pace, over_all_runs
+from hindsight_jax.pomdp import FiniteState
+from hindsight_jax.rows import blank_rows, get_row, select, set_row
+from hindsight_jax.short_axes import largest
+from hindsight_jax.trajectory import Step, Trajectory
+
+
+class Position(NamedTuple):
+    state: Any  # the environment's
+    seen: Seen
+
+
+class Move(NamedTuple):
+    action: jax.Array
+    reward: jax.Array  # zero at padding
+    logits: jax.Array
+    trace: Trace  # of the policy
+
+
+class Episodes(NamedTuple):
+    """Arrays by [time, episode]. `positions` go one further than `moves`, to where each ended."""
+
+    positions: Position
+    moves: Move
+    lengths: jax.Array  # [episode]
+    terminated: jax.Array  # [episode] whether it ended by itself, and not by the time limit
+
+
+@dataclass(frozen=True)
+class Player:
+    env: Environment
+    env_params: FiniteParams
+    actor: Network
+
+    def play(self, weights: Weights, stream: jax.Array, numbers: jax.Array, pace: Pace) -> Episodes:
+        """The episodes with these numbers, which with the stream decide every draw."""
+        capacity = pace.capacity(self.env_params.max_steps_in_episode)
+        drawn = chances(stream, numbers, jnp.arange(capacity)[:, None], self.env.draws_from_keys)
+        start = jax.vmap(lambda number: self.start(stream, number))(numbers)
+        carry = jax.vmap(lambda seen: self.actor.first_carry(weights["history"], seen))(start.seen)
+        step = jax.vmap(lambda *arguments: self._step(weights, *arguments))
+
+        def play_stride(loop: tuple[Any, ...]) -> tuple[Any, ...]:
+            time, position, carry, log = loop
+            for _ in range(pace.stride):
+                reached, carry, move = step(position, carry, get_row(drawn, time))
+                log = set_row(log, time, to=(position, move))
+                time, position = time + 1, reached
+            return time, position, carry, log
+
+        def goes_on(loop: tuple[Any, ...]) -> jax.Array:
+            return over_all_runs(jnp.any(~self._is_over(loop[1].state)))
+
+        _, _, move = jax.eval_shape(step, start, carry, get_row(drawn, 0))
+        log = blank_rows((start, move), capacity)
+        time, end, _, (positions, moves) = lax.while_loop(
+            goes_on, play_stride, (0, start, carry, log)
+        )
+        positions = set_row(positions, time, to=end)
+        return Episodes(positions, moves, end.state.time, end.state.terminated)
+
+    def start(self, stream: jax.Array, number: Any) -> Position:
+        uniform, key = chances(stream, number, -1, self.env.draws_from_keys)
+        state = self.env.draw_start(key if self.env.draws_from_keys else uniform, self.env_params)
+        return Position(state, self.first_seen(self.env.get_obs(state)))
+
+    def seen_along(self, states: Any, actions: Any, rewards: Any) -> Seen:
+        """The inputs at each of a history's stacked states, which has one action fewer."""
+        observations = jax.vmap(self.env.get_obs)(states)
+        first, later = get_row(observations, 0), jax.tree.map(lambda leaf: leaf[1:], observations)
+        seen = self.first_seen(first)
+        _, rest = lax.scan(
+            lambda seen, step: (self.next_seen(seen, *step),) * 2, seen, (actions, rewards, later)
+        )
+        return jax.tree.map(lambda head, tail: jnp.concatenate([head[None], tail]), seen, rest)
+
+    def trajectory(self, positions: Position, moves: Move, length: jax.Array) -> Trajectory:
+        """One of the `Episodes`, in the form that metrics take."""
+        now = positions.state
+        after = jax.tree.map(lambda leaf: jnp.roll(leaf, -1, axis=0), now)
+        if isinstance(now, FiniteState):
+            sights = {"obs": now.obs, "next_obs": after.obs, "hidden": now.hidden}
+            sights |= {"reading": now.reading, "next_reading": after.reading}
+        else:
+            observe = jax.vmap(self.env.get_obs)
+            sights = {"obs": observe(now), "next_obs": observe(after), "hidden": now}
+        discount = jnp.asarray(self.env_params.discount, float)
+        steps = Step(
+            action=moves.action,
+            reward=moves.reward,
+            terminated=after.terminated,
+            action_probs=jax.nn.softmax(moves.logits),
+            discounting=discount ** jnp.arange(len(moves.action), dtype=float),
+            **sights,
+        )
+        return replace(Trajectory.of(steps, length), vectorized=True).with_returns(discount)
+
+    def first_seen(self, obs: Any) -> Seen:
+        seen = Seen(jnp.int32(0), jnp.int32(0), jnp.zeros(()), obs)
+        if (window := self.actor.window) is None:
+            return seen
+        repeated = jax.tree.map(lambda leaf: jnp.repeat(jnp.asarray(leaf)[None], window, 0), seen)
+        return repeated._replace(time=jnp.arange(1 - window, 1, dtype=jnp.int32))
+
+    def next_seen(self, seen: Seen, action: jax.Array, reward: jax.Array, obs: Any) -> Seen:
+        new = Seen(self.latest(seen).time + 1, action, reward, obs)
+        if self.actor.window is None:
+            return new
+        return jax.tree.map(lambda old, last: jnp.concatenate([old[1:], last[None]]), seen, new)
+
+    def latest(self, seen: Seen) -> Seen:
+        return seen if self.actor.window is None else get_row(seen, self.actor.window - 1)
+
+    def _is_over(self, state: Any) -> jax.Array:
+        return state.terminated | (state.time >= self.env_params.max_steps_in_episode)
+
+    def _step(
+        self, weights: Weights, position: Position, carry: Any, drawn: Any
+    ) -> tuple[Position, Any, Move]:
+        carry, logits, trace = self.actor.step(weights, carry, position.seen, None)
+        action = pick(jnp.exp(logits - largest(logits)), drawn[0])
+        state, reward = self.env.draw_step(drawn[1], position.state, action, self.env_params)
+        is_over = self._is_over(position.state)
+        reward = jnp.where(is_over, 0, jnp.asarray(reward, float))
+        seen = self.next_seen(position.seen, action, reward, self.env.get_obs(state))
+        reached = select(is_over, position, Position(state, seen))
+        return reached, carry, Move(action, reward, logits, trace)

@@ -1,0 +1,185 @@
+"""An actor or a critic, as three stages on one step.
+
+`read` and `respond` look at that step alone, so whole episodes can go through them at once. Only
+`advance` has to wait for the step before.
+"""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jax import lax
+
+from hindsight_jax.errors import InputError
+from hindsight_jax.neural.layers import Linear
+from hindsight_jax.neural.parts import Networks
+from hindsight_jax.neural.tape import record, replay
+from hindsight_jax.rows import get_row
+from hindsight_jax.short_axes import SHORT
+
+Weights = dict[str, Any]  # "history" for `read` and `advance`, and "head" for `respond`
+
+
+class Seen(NamedTuple):
+    """The input at time t. For a window, the latest of them are stacked, oldest first."""
+
+    time: jax.Array  # negative before the start
+    action: jax.Array  # A_{t−1}
+    reward: jax.Array  # R_{t−1}
+    obs: Any  # O_t
+
+
+class Trace(NamedTuple):
+    """What the forward pass of a step leaves for the backward pass."""
+
+    carry: Any  # before the step
+    prepared: Any  # from `read`
+    features: Any  # from `advance`
+    cell_tape: Any
+    head_tape: Any
+
+
+class _History(nn.Module):
+    observation: nn.Module
+    action: nn.Module
+    reward: nn.Module | None
+    cell: Any
+
+    def __call__(self, seen: Seen) -> Any:
+        return self.advance(self.first_carry(seen), self.prepare(seen))[1]
+
+    def encode(self, seen: Seen) -> jax.Array:
+        before = [self.action(seen.action), *([self.reward(seen.reward)] if self.reward else [])]
+        parts = [jnp.where(seen.time > 0, part, 0) for part in before]
+        parts.append(jnp.where(seen.time >= 0, self.observation(seen.obs), 0))
+        return jnp.concatenate([part.ravel() for part in parts])
+
+    def first_carry(self, seen: Seen) -> Any:
+        return self.cell.initialize_carry(jax.random.key(0), self.encode(seen).shape)
+
+    def prepare(self, seen: Seen) -> Any:
+        inputs = self.encode(seen)
+        return self.cell.prepare(inputs) if self._is_split else inputs
+
+    def advance(self, carry: Any, prepared: Any) -> tuple[Any, Any]:
+        return (self.cell.advance if self._is_split else self.cell)(carry, prepared)
+
+    @property
+    def _is_split(self) -> bool:
+        return hasattr(type(self.cell), "prepare")
+
+
+class _Head(nn.Module):
+    state: nn.Module | None
+    layers: nn.Module
+    outputs: int
+
+    @nn.compact
+    def __call__(self, features: Any, state: Any) -> jax.Array:
+        parts = [features, self.state(state) if self.state else None]
+        joined = jnp.concatenate([part.ravel() for part in parts if part is not None])
+        return Linear(self.outputs, name="output")(self.layers(joined).ravel())
+
+
+@dataclass(frozen=True)
+class Network:
+    history: _History | None
+    head: _Head
+    window: int | None
+
+    @classmethod
+    def of(
+        cls,
+        parts: Networks,
+        layers: nn.Module,
+        outputs: int,
+        window: int | None,
+        reads_history: bool = True,
+        reads_state: bool = False,
+    ) -> "Network":
+        # Flax would share the parameters of a module that is given twice.
+        def own(*modules: Any) -> list[Any]:
+            return [
+                module and module.clone(_deep_clone=True, _reset_names=True) for module in modules
+            ]
+
+        modules = own(parts.observation, parts.action, parts.reward, parts.cell)
+        state, layers = own(parts.state if reads_state else None, layers)
+        history = _History(*modules, parent=None) if reads_history else None
+        return cls(history, _Head(state, layers, outputs, parent=None), window)
+
+    @property
+    def is_recurrent(self) -> bool:
+        return self.history is not None and self.window is None
+
+    def init(self, key: jax.Array, seen: Seen, state: Any) -> Weights:
+        """From one step's input, and not a window of them."""
+        history_key, head_key = jax.random.split(key)
+        features, history = (
+            _initialised(self.history, history_key, seen) if self.history else (None, {})
+        )
+        return {"history": history, "head": _initialised(self.head, head_key, features, state)[1]}
+
+    def first_carry(self, history: Any, seen: Seen) -> Any:
+        return self._apply(history, "first_carry", seen) if self.is_recurrent else None
+
+    def read(self, history: Any, seen: Seen) -> Any:
+        if self.history is None:
+            return None
+        if self.window is None:
+            return self._apply(history, "prepare", seen)
+        _, outputs = lax.scan(
+            lambda carry, prepared: self._apply(history, "advance", carry, prepared),
+            self._apply(history, "first_carry", jax.tree.map(lambda each: each[0], seen)),
+            jax.vmap(lambda each: self._apply(history, "prepare", each))(seen),
+            unroll=self.window <= SHORT,
+        )
+        return outputs[-1]
+
+    def advance(self, history: Any, carry: Any, prepared: Any) -> tuple[Any, Trace]:
+        if self.history is None or self.window is not None:
+            return None, Trace(None, prepared, prepared, {}, {})
+        (moved, features), tape = record(self.history, history, carry, prepared, method="advance")
+        return moved, Trace(carry, prepared, features, tape, {})
+
+    def advance_again(self, history: Any, trace: Trace) -> tuple[Any, Any]:
+        """The next carry and the features, for differentiating."""
+        if self.history is None or self.window is not None:
+            return None, trace.prepared
+        inputs = trace.carry, trace.prepared
+        return replay(self.history, history, trace.cell_tape, *inputs, method="advance")
+
+    def respond(self, head: Any, trace: Trace, state: Any) -> jax.Array:
+        """Logits, or one value."""
+        return replay(self.head, head, trace.head_tape, trace.features, state)
+
+    def step(
+        self, weights: Weights, carry: Any, seen: Seen, state: Any
+    ) -> tuple[Any, jax.Array, Trace]:
+        """All three stages: the next carry, the output, and the trace."""
+        history = weights["history"]
+        carry, trace = self.advance(history, carry, self.read(history, seen))
+        output, tape = record(self.head, weights["head"], trace.features, state)
+        return carry, output, trace._replace(head_tape=tape)
+
+    def last_output(self, weights: Weights, seen: Seen, state: Any) -> jax.Array:
+        """At the last of one episode's steps, which are stacked. `state` is that step's."""
+        history = weights["history"]
+        prepared = jax.vmap(partial(self.read, history))(seen)
+        start = self.first_carry(history, get_row(seen, 0))
+        _, traces = lax.scan(partial(self.advance, history), start, prepared, len(seen.time))
+        return self.respond(weights["head"], get_row(traces, len(seen.time) - 1), state)
+
+    def _apply(self, history: Any, method: str, *inputs: Any) -> Any:
+        assert self.history is not None
+        return self.history.apply({"params": history}, *inputs, method=method)
+
+
+def _initialised(module: nn.Module, key: jax.Array, *inputs: Any) -> tuple[Any, Any]:
+    output, variables = module.init_with_output(key, *inputs)
+    if others := variables.keys() - {"params", "tape"}:
+        raise InputError(f"a network may have params, but no other variables such as {min(others)}")
+    return output, variables.get("params", {})
