@@ -19,6 +19,7 @@ from hindsight_jax.trajectory import Step, Trajectory
 
 # For vectorised lanes. Longer ticks learn less often, but waste more steps after an episode's end.
 _STEPS_PER_TICK = 20
+UNROLL = _STEPS_PER_TICK  # It changes only the speed.
 # Every tick learns over a whole horizon. Bounding their number keeps that linear in the horizon.
 _MOST_TICKS_PER_EPISODE = 8
 
@@ -116,7 +117,7 @@ class Track:
 
     def _play(self, lane: Lane) -> tuple[Position, Step]:
         rollout = self._rollout(lane.run)
-        return rollout.play_steps(lane.position, self._steps_per_tick, unroll=_STEPS_PER_TICK)
+        return rollout.play_steps(lane.position, self._steps_per_tick, unroll=UNROLL)
 
     def _pack(self, step: Step) -> Any:
         # An accelerator pays for each array that it writes, and a CPU for interleaving them.

@@ -1,3 +1,4 @@
+import gc
 import json
 import sys
 
@@ -9,13 +10,17 @@ from hindsight_experiments.cli import main
 
 # Three devices, so that sweeps are sharded and padded whatever the machine.
 jax.config.update("jax_num_cpu_devices", 3)
-# Most of the tests' time is compiling, so they ask for quick code generation. The commands that
-# they start as processes get the code that users get.
+# Most of the tests' time is compiling, so they ask for quick code generation. The main job gets
+# the code that users get.
 jax.config.update("jax_disable_most_optimizations", True)
 QUICK_XLA = "--xla_cpu_use_fusion_emitters=false" if jax.__version_info__ < (0, 11) else ""
 with pytest.MonkeyPatch.context() as patch:
     patch.setenv("XLA_FLAGS", QUICK_XLA)
     jax.jit(abs)(0)  # XLA reads its flags once.
+
+# Tracing makes many small objects, and looking for cycles among them is slow.
+gc.freeze()
+gc.set_threshold(100_000, 20, 100)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
@@ -30,10 +35,18 @@ def compilation_cache(tmp_path_factory):
         yield folder / "hindsight-jax"
 
 
-@pytest.fixture
-def quick_processes(monkeypatch):
-    monkeypatch.setenv("JAX_DISABLE_MOST_OPTIMIZATIONS", "true")
-    monkeypatch.setenv("XLA_FLAGS", QUICK_XLA)
+@pytest.fixture(autouse=True)
+def rolled_ticks(monkeypatch):
+    """Unrolled, the accelerator's ticks are most of what a CPU has to compile."""
+    monkeypatch.setattr("hindsight_jax.lanes.UNROLL", 1)
+
+
+@pytest.fixture(scope="module")
+def quick_processes():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("JAX_DISABLE_MOST_OPTIMIZATIONS", "true")
+        patch.setenv("XLA_FLAGS", QUICK_XLA)
+        yield
 
 
 @pytest.fixture

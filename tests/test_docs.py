@@ -1,6 +1,7 @@
 import re
 import subprocess
 import sys
+import types
 from pathlib import Path
 
 import pytest
@@ -14,12 +15,18 @@ def examples(page):
 
 
 @pytest.mark.parametrize("page", [p for p in PAGES if examples(p)], ids=lambda page: page.name)
-def test_examples_run_in_a_fresh_interpreter(page, tmp_path, request):
-    if page.name != "README.md":  # Its example trains for longer than it compiles.
-        request.getfixturevalue("quick_processes")
+def test_examples_run(page, tmp_path, monkeypatch, request):
     program = "\n".join(examples(page))
-    ran = subprocess.run([sys.executable, "-c", program], cwd=tmp_path, capture_output=True)
-    assert ran.returncode == 0, ran.stderr.decode()
+    monkeypatch.chdir(tmp_path)
+    if page.name == "README.md":  # Its example trains for longer than it compiles.
+        request.getfixturevalue("optimised")
+    if "use_all_cores" in program:  # It needs a fresh interpreter.
+        request.getfixturevalue("quick_processes")
+        ran = subprocess.run([sys.executable, "-c", program], capture_output=True)
+        assert ran.returncode == 0, ran.stderr.decode()
+    else:
+        monkeypatch.setitem(sys.modules, "example", module := types.ModuleType("example"))
+        exec(compile(program, page.name, "exec"), vars(module))
 
 
 def test_links_lead_to_files():

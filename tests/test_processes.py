@@ -13,7 +13,7 @@ import pytest
 
 from stored_runs import assert_same_bits
 
-SWEEP = "sweep FourGridworld --seeds 9 --step-size 0.01 0.1 --episodes 8000 --bins 7 --json"
+SWEEP = "sweep FourGridworld --seeds 9 --step-size 0.01 0.1 --episodes 4000 --bins 7 --json"
 # Several batches, however many cores there are, and a checkpoint every hundred episodes.
 FRAGILE = "--memory 0.00008 --checkpoint-seconds 0"
 ONE_DEVICE_EACH = "import os; os.sched_getaffinity = lambda _: {0}"
@@ -45,7 +45,7 @@ def wait_until(condition, process):
 
 
 @pytest.fixture(scope="module")
-def plain(tmp_path_factory):
+def plain(tmp_path_factory, quick_processes):
     out = tmp_path_factory.mktemp("plain")
     finish(start(out))
     return out

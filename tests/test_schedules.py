@@ -57,7 +57,8 @@ def test_the_other_environments():
     assert_schedules_agree(list(map(sgd_agent, envs)))
 
 
-def test_more_runs_than_lanes_against_the_plain_loop():
+def test_more_runs_than_lanes_against_the_plain_loop(monkeypatch):
+    monkeypatch.undo()  # with the ticks unrolled, as users have them
     agent = sgd_agent(FourGridworld())
     (result,) = assert_schedules_agree([agent], seeds=200)
     assert_same(result, *plain_loop(agent, 200))
