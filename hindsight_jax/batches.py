@@ -26,6 +26,10 @@ def in_batches(plan: Plan, gib_per_device: float | None) -> Plan:
     if gib_per_device is None:
         gib_per_device = _default_gib(plan)
     check_range("memory", gib_per_device)
+    for agent in plan.agents:
+        if isinstance(agent, A2C):
+            advice = "Use a shorter horizon, or fewer episodes per update"
+            check_fits("the episodes of one update", [_played(agent)] * _COPIES_OF_A_STEP, advice)
     per_device = max(1, int(gib_per_device * GIB / bytes_per_run(plan)))
     return evenly(plan.with_batch(per_device * len(plan.devices)))
 
@@ -55,8 +59,7 @@ def check_fits(what: str, shapes: Any, advice: str) -> None:
 
 def _episode_bytes(agent: Any) -> float:
     if isinstance(agent, A2C):
-        played = jax.eval_shape(lambda: agent.play(agent.init(jax.random.key(0))))
-        return _COPIES_OF_A_STEP * _size(played)
+        return _COPIES_OF_A_STEP * _size(_played(agent))
 
     def one_step(agent: Reinforce) -> Any:
         rollout = agent.rollout(agent.init(jax.random.key(0)))
@@ -65,6 +68,10 @@ def _episode_bytes(agent: Any) -> float:
         return rollout.play_steps(rollout.start(), 1), row, posterior
 
     return _COPIES_OF_A_STEP * agent.task.horizon * _size(jax.eval_shape(one_step, agent))
+
+
+def _played(agent: A2C) -> Any:
+    return jax.eval_shape(lambda: agent.play(agent.init(jax.random.key(0))))
 
 
 def _default_gib(plan: Plan) -> float:

@@ -115,7 +115,7 @@ def test_other_results_are_never_overwritten(hindsight):
         ("sweep Traffic --baseline posterier", "Did you mean 'posterior'"),
         ("sweep Traffic --baseline prior prior", "different values"),
         ("sweep Traffic --policy", "one or more"),
-        ("sweep Traffic --agent a2c", "unknown agent"),
+        ("sweep Traffic --agent dqn", "unknown agent"),
         ("sweep Traffic --optimizer chain", "unknown optimizer"),
         ("sweep Traffic --episodes 5 --steps 5", "either episodes or steps"),
         ("sweep Traffic --horizon 0", "horizon must be"),

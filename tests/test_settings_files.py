@@ -46,6 +46,7 @@ def test_a_file_gives_what_keywords_do():
         "grid": {"optimizer_b1": (0.5, 0.9)},
         "step_size": [0.1, 1.0],
         "baseline_step_size": 0.5,
+        "episodes": 20_000,
         "evaluate": True,
     }
     assert read(CLEAN) == checked(keywords)

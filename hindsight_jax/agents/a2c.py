@@ -246,7 +246,7 @@ class A2C(Agent):
         if rewards is None and self.networks.reward is not None:
             raise InputError("these networks read rewards, so the history must have them")
         rewards = jnp.zeros(len(actions)) if rewards is None else jnp.asarray(rewards, float)
-        if len(rewards) != len(actions) or len(states.time) != len(actions) + 1:
+        if len(rewards) != len(actions) or len(states.terminated) != len(actions) + 1:
             raise InputError("a history has as many rewards as actions, and one state more")
         return self.player.seen_along(states, actions, rewards), get_row(states, len(actions))
 

@@ -9,6 +9,7 @@ from jax import lax
 
 from hindsight_jax.draws import chances, pick
 from hindsight_jax.environment import Environment, FiniteParams
+from hindsight_jax.errors import InputError
 from hindsight_jax.neural.network import Network, Seen, Trace, Weights
 from hindsight_jax.neural.spans import Pace, over_all_runs
 from hindsight_jax.pomdp import FiniteState
@@ -61,7 +62,7 @@ class Player:
             return time, position, carry, log
 
         def goes_on(loop: tuple[Any, ...]) -> jax.Array:
-            return over_all_runs(jnp.any(~self._is_over(loop[1].state)))
+            return over_all_runs(jnp.any(~jax.vmap(self._is_over)(loop[1])))
 
         _, _, move = jax.eval_shape(step, start, carry, get_row(drawn, 0))
         log = blank_rows((start, move), capacity)
@@ -69,11 +70,19 @@ class Player:
             goes_on, play_stride, (0, start, carry, log)
         )
         positions = set_row(positions, time, to=end)
-        return Episodes(positions, moves, end.state.time, end.state.terminated)
+        return Episodes(
+            positions,
+            moves,
+            jax.vmap(self.latest)(end.seen).time,
+            end.state.terminated.astype(bool),
+        )
 
     def start(self, stream: jax.Array, number: Any) -> Position:
         uniform, key = chances(stream, number, -1, self.env.draws_from_keys)
         state = self.env.draw_start(key if self.env.draws_from_keys else uniform, self.env_params)
+        if not hasattr(state, "terminated"):
+            raise InputError(f"the state of {self.env.name} needs the field `terminated`")
+        state = jax.tree.map(jnp.asarray, state)
         return Position(state, self.first_seen(self.env.get_obs(state)))
 
     def seen_along(self, states: Any, actions: Any, rewards: Any) -> Seen:
@@ -123,8 +132,11 @@ class Player:
     def latest(self, seen: Seen) -> Seen:
         return seen if self.actor.window is None else get_row(seen, self.actor.window - 1)
 
-    def _is_over(self, state: Any) -> jax.Array:
-        return state.terminated | (state.time >= self.env_params.max_steps_in_episode)
+    def _is_over(self, position: Position) -> jax.Array:
+        # By our own count, so that no environment can keep a run from getting anywhere.
+        time = self.latest(position.seen).time
+        has_ended = jnp.logical_and(position.state.terminated, time > 0)
+        return has_ended | (time >= self.env_params.max_steps_in_episode)
 
     def _step(
         self, weights: Weights, position: Position, carry: Any, drawn: Any
@@ -132,7 +144,7 @@ class Player:
         carry, logits, trace = self.actor.step(weights, carry, position.seen, None)
         action = pick(jnp.exp(logits - largest(logits)), drawn[0])
         state, reward = self.env.draw_step(drawn[1], position.state, action, self.env_params)
-        is_over = self._is_over(position.state)
+        is_over = self._is_over(position)
         reward = jnp.where(is_over, 0, jnp.asarray(reward, float))
         seen = self.next_seen(position.seen, action, reward, self.env.get_obs(state))
         reached = select(is_over, position, Position(state, seen))

@@ -102,9 +102,7 @@ class Network:
     ) -> "Network":
         # Flax would share the parameters of a module that is given twice.
         def own(*modules: Any) -> list[Any]:
-            return [
-                module and module.clone(_deep_clone=True, _reset_names=True) for module in modules
-            ]
+            return [module and module.copy(parent=None) for module in modules]
 
         modules = own(parts.observation, parts.action, parts.reward, parts.cell)
         state, layers = own(parts.state if reads_state else None, layers)
@@ -179,7 +177,8 @@ class Network:
 
 
 def _initialised(module: nn.Module, key: jax.Array, *inputs: Any) -> tuple[Any, Any]:
-    output, variables = module.init_with_output(key, *inputs)
+    # Run by run. Mapped, the orthogonal initialisers of flax's cells hang jax 0.10 on few cores.
+    output, variables = jax.custom_batching.sequential_vmap(module.init_with_output)(key, *inputs)
     if others := variables.keys() - {"params", "tape"}:
         raise InputError(f"a network may have params, but no other variables such as {min(others)}")
     return output, variables.get("params", {})

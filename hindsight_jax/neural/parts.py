@@ -6,6 +6,7 @@ from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import flax.linen as nn
+import jax
 from gymnax.environments import spaces
 
 from hindsight_jax.environment import Environment, FiniteParams
@@ -35,11 +36,7 @@ class Networks:
             kind = nn.RNNCellBase if name == "cell" else nn.Module
             if not isinstance(module, kind):
                 raise InputError(f"the {name} must be a flax.linen.{kind.__name__}, not {module!r}")
-            for field in fields(module):
-                if not isinstance(getattr(module, field.name), Hashable):
-                    raise InputError(
-                        f"the {name}'s {field.name} must be hashable: a tuple, and not a list"
-                    )
+            object.__setattr__(self, name, _hashable(name, module))
 
     @property
     def given(self) -> dict[str, Any]:
@@ -103,3 +100,15 @@ def _encoder_of(space: spaces.Space, blank: int | None = None) -> nn.Module:
     if isinstance(space, spaces.Box):
         return Raw()
     raise InputError(f"there is no default encoder for a {type(space).__name__}. Give your own")
+
+
+def _hashable(name: str, value: Any) -> Any:
+    """Compiled programs are looked up by their modules, and `nn.Sequential` is given a list."""
+    if isinstance(value, nn.Module):
+        names = (field.name for field in fields(value) if field.init and field.name != "parent")
+        return replace(value, **{each: _hashable(each, getattr(value, each)) for each in names})
+    if type(value) in (list, tuple):
+        return tuple(_hashable(name, each) for each in value)
+    if not isinstance(value, Hashable) or isinstance(value, jax.Array):
+        raise InputError(f"a module's {name} must be hashable, unlike a {type(value).__name__}")
+    return value
