@@ -1,5 +1,6 @@
 """Policy gradients with hindsight baselines, under partial observability."""
 
+from hindsight_jax import layers
 from hindsight_jax.agents.a2c import A2C, a2c
 from hindsight_jax.agents.base import Agent
 from hindsight_jax.agents.reinforce import Reinforce, reinforce
@@ -17,7 +18,6 @@ from hindsight_jax.models.function import Outcome, from_function
 from hindsight_jax.models.preordained import preordain
 from hindsight_jax.models.simulated import SimulatedEnv, Transition
 from hindsight_jax.models.table_env import TableEnv
-from hindsight_jax.neural import layers
 from hindsight_jax.neural.parts import Networks
 from hindsight_jax.policies import POLICIES, Policy
 from hindsight_jax.pomdp import POMDP

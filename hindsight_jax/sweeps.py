@@ -106,13 +106,18 @@ def plan_sweep(
     devices = tuple(jax.local_devices()[:runs] if devices is None else devices)
     if not devices or not all(isinstance(device, jax.Device) for device in devices):
         raise InputError("devices must be a list of some of jax.devices()")
+    budget = _bins(episodes, steps, bins, max(agent.horizon for agent in agents))
+    agents = tuple(
+        agent.for_run_of(budget.budget * (agent.horizon if steps is None else 1))
+        for agent in agents
+    )
     plan = Plan(
         # Python numbers and arrays of the same dtype must not compile separately.
         agents=jax.tree.map(lambda leaf: jnp.asarray(leaf, jnp.result_type(leaf)), agents),
         seeds=seeds,
         grid=values,
         swept=tuple(grid),
-        bins=_bins(episodes, steps, bins, max(agent.horizon for agent in agents)),
+        bins=budget,
         groups=mergeable_groups(agents) if schedule == "accelerator" else alone,
         schedule=schedule,
         devices=devices,

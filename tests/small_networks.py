@@ -1,7 +1,7 @@
 """Networks that are quick to run."""
 
 import hindsight_jax as hj
-from hindsight_jax.neural.layers import GRU, MLP, Embedding
+from hindsight_jax.layers import GRU, MLP, Embedding
 
 
 def small(env, **changes):

@@ -14,8 +14,8 @@ from gymnax.environments import spaces
 
 import hindsight_jax as hj
 from hindsight_envs import CarFlag, Cleaner, GoodBad, HeavenHell, MemoryFourRooms, Shopping
+from hindsight_jax.layers import GRU, MLP, Convolution, Embedding
 from hindsight_jax.neural import passes
-from hindsight_jax.neural.layers import GRU, MLP, Convolution, Embedding
 from hindsight_jax.neural.spans import Pace, Span
 from small_networks import small
 
@@ -159,7 +159,7 @@ def test_schedules_chunks_and_grids_agree_with_a_plain_loop():
         start = agent.init(jax.random.key(1))
         return jax.lax.scan(lambda state, _: agent.step(state), start, length=4)
 
-    state, metrics = jax.device_get(plain_loop(agent.replace(td_lambda=0.7)))
+    state, metrics = jax.device_get(plain_loop(agent.replace(td_lambda=0.7, entropy_steps=7 * 6)))
     ours = jax.tree.map(lambda leaf: leaf[1, 1], (chunked.params, chunked.curves))
     binned = jax.tree.map(lambda each: np.append(each[:3], each[3].mean()), metrics)
     chex.assert_trees_all_close(ours, (state.params, binned), rtol=1e-4, atol=1e-6)
@@ -246,6 +246,15 @@ def test_defaults_learn_what_the_memory_allows_at_any_scale_of_rewards(policy, b
     prizes = np.array([1e-4, 1, 1e4])
     result = hj.sweep(agent, seeds=1, episodes=3000, bins=4, env_prize=prizes)
     np.testing.assert_allclose(result.curves.returns[:, 0, -1] / prizes, best, atol=0.06)
+
+
+@pytest.mark.parametrize("env", [Shopping(2), CarFlag()], ids=["integers", "arrays"])
+def test_a_step_keeps_its_types_in_float64(env):
+    with jax.enable_x64(True):
+        agent = hj.a2c(env, "window-2")
+        state = jax.eval_shape(agent.init, jax.random.key(0))
+        chex.assert_trees_all_equal_shapes_and_dtypes(jax.eval_shape(agent.step, state)[0], state)
+    assert {leaf.dtype for leaf in jax.tree.leaves(state.params)} == {np.dtype(float)}
 
 
 def test_an_index_past_its_table_is_no_number():

@@ -1,6 +1,7 @@
 """The a2c agent through the command line, and the experiments of Baisero and Amato."""
 
 import re
+from pathlib import Path
 
 import jax
 import numpy as np
@@ -16,6 +17,7 @@ from hindsight_experiments.asymmetric import curves, fork_values, forks, paper
 from hindsight_experiments.asymmetric.cells import Cell
 from hindsight_experiments.asymmetric.forecast import flops_per_step
 from hindsight_experiments.names import find_env
+from hindsight_experiments.training.checkpoints import to_arrays
 from hindsight_experiments.training.settings import checked
 from hindsight_experiments.training.study import Study
 from hindsight_jax.runner import Batch
@@ -126,6 +128,13 @@ def test_claims_can_hold_and_fail():
     )
     assert holds("CarFlag", "asym-hs", 0.45) == []
 
+    def is_unbeaten(ours, theirs):
+        both = {"asym-hs": curve(*ours), "a2c": curve(*theirs)}
+        (claim,) = curves.claims({Cell("Cleaner", name, 5, 2): both[name] for name in both})
+        return claim.holds
+
+    assert is_unbeaten([60, 61], [62, 62]) and not is_unbeaten([60, 61], [68, 68])
+
     def at_fork(method, *values):
         by_case = {case: curve(value) for case, value in zip(forks.CASES, values, strict=True)}
         return [
@@ -167,6 +176,20 @@ def test_a_sweep_lowers_for_tpu_and_cuda_without_callbacks(task):
     exported = jax.export.export(program, platforms=["tpu", "cuda"])(np.arange(6))
     assert exported.nr_devices == 3
     assert not re.search(r"@\w*callback", exported.mlir_module())
+
+
+def stored_arrays(task):
+    """The names and shapes that a checkpoint, and so `params.npz`, holds."""
+    state = jax.eval_shape(hj.a2c(find_env(task)).init, jax.random.key(0))
+    zeros = jax.tree.map(lambda leaf: np.broadcast_to(leaf.dtype.type(0), leaf.shape), state)
+    return [
+        f"{task} {name} {each.dtype}{list(each.shape)}" for name, each in to_arrays(zeros).items()
+    ]
+
+
+def test_stored_arrays_are_those_of_the_release():
+    released = (Path(__file__).parent / "stored" / "a2c-arrays-0.3.0.txt").read_text().splitlines()
+    assert stored_arrays("HeavenHell-3") + stored_arrays("MemoryFourRooms-7") == released
 
 
 def test_an_own_agent_gets_the_defaults_of_its_kind():

@@ -5,7 +5,7 @@ import jax
 import jax.numpy as jnp
 
 from hindsight_jax import Networks
-from hindsight_jax.neural.layers import GRU, MLP, Convolution, Embedding
+from hindsight_jax.layers import GRU, MLP, Convolution, Embedding
 
 _CHANNELS = (32, 64, 64)
 

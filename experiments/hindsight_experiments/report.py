@@ -39,7 +39,8 @@ class Report:
     def add_claims(self, claims: list[Claim]) -> None:
         self.facts["claims"] = [claim._asdict() for claim in claims]
         rows = [[text, f"{value:.3g}", "yes" if holds else "NO"] for text, value, holds in claims]
-        self.tables.append(Table("Claims", ["claim", "measured", "holds"], rows))
+        if rows:
+            self.tables.append(Table("Claims", ["claim", "measured", "holds"], rows))
 
     def to_json(self) -> str:
         # JSON has no NaN or infinity.

@@ -8,6 +8,7 @@ With Ĝ_t(V) the λ-return from the values V, and means taken over the episodes:
 where the actor's V is the critic as just updated.
 """
 
+import math
 from collections.abc import Mapping
 from typing import Any, ClassVar, Literal, NamedTuple
 
@@ -40,6 +41,7 @@ from hindsight_jax.rows import get_row, select
 
 MAX_STEPS_PER_UPDATE = 2**22  # episodes × horizon
 DEFAULT_ENTROPY_WEIGHT = 0.1  # per unit of the largest reward
+DEFAULT_ENTROPY_STEPS = 2_000_000
 
 _MOST_STEPS = 2**31 - 1 - MAX_STEPS_PER_UPDATE  # Counters stop here, and so never overflow.
 
@@ -67,9 +69,10 @@ class A2C(Agent):
     time_limit: str = struct.field(pytree_node=False)
     entropy_weight: jax.Array | None
     entropy_floor: jax.Array
-    entropy_steps: jax.Array
+    entropy_steps: jax.Array | None
     target_steps: jax.Array
     td_lambda: jax.Array
+    run_steps: ArrayLike = math.inf  # the most that the run will take, if a sweep has said
 
     SWEEPABLE: ClassVar = (
         *Agent.SWEEPABLE,
@@ -89,6 +92,9 @@ class A2C(Agent):
     @property
     def player(self) -> Player:
         return Player(self.env, self.env_params, self.actor)
+
+    def for_run_of(self, most_steps: int) -> "A2C":
+        return self.replace(run_steps=float(most_steps))
 
     def init(self, key: jax.Array) -> State:
         actor_key, critic_key, stream_key = jax.random.split(key, 3)
@@ -224,9 +230,13 @@ class A2C(Agent):
         return self.env.horizon_ends_task | (jnp.asarray(self.env_params.discount) == 1)
 
     def _entropy_weight_at(self, steps: jax.Array) -> jax.Array:
-        first = DEFAULT_ENTROPY_WEIGHT if self.entropy_weight is None else self.entropy_weight
-        elapsed = jnp.minimum(steps / self.entropy_steps, 1)
-        return first * (1 - elapsed * (1 - self.entropy_floor))
+        first, fall = self.entropy_weight, self.entropy_steps
+        if fall is None:
+            # The default weight starts high. A short run must not end with a policy that random.
+            fall = jnp.minimum(DEFAULT_ENTROPY_STEPS, self.run_steps if first is None else math.inf)
+        elapsed = jnp.minimum(steps / fall, 1)
+        share = 1 - elapsed * (1 - self.entropy_floor)
+        return share * (DEFAULT_ENTROPY_WEIGHT if first is None else first)
 
     def _descend(
         self, step_size: jax.Array, weights: Weights, gradient: Weights, state: optax.OptState
@@ -269,7 +279,7 @@ def a2c(
     baseline_step_size: ArrayLike = 1e-3,
     entropy_weight: ArrayLike | None = None,
     entropy_floor: ArrayLike = 0.1,
-    entropy_steps: ArrayLike = 2_000_000,
+    entropy_steps: ArrayLike | None = None,
     target_steps: ArrayLike = 10_000,
     td_lambda: ArrayLike = 0.0,
     episodes_per_update: int = 2,
@@ -291,7 +301,8 @@ def a2c(
         entropy_weight: At the start, in the units of the rewards. If it is left out, the agent
             divides rewards by the largest that it has seen, and uses 0.1.
         entropy_floor: The share of that weight to which it falls, linearly.
-        entropy_steps: The environment steps that the fall takes.
+        entropy_steps: The environment steps that the fall takes. By default 2,000,000, or with
+            the default weight, a sweep's whole budget if that is less.
         target_steps: The environment steps between copies of the critic into the target critic.
         td_lambda: From 0 for one-step TD to 1 for Monte Carlo returns.
         episodes_per_update: How many episodes each update averages over.
@@ -311,7 +322,8 @@ def a2c(
         raise InputError(f"networks must be a hindsight_jax.Networks, not {networks!r}")
     most_episodes = MAX_STEPS_PER_UPDATE // env_params.max_steps_in_episode
     memory, critic = Memory.named(policy), Critic.named(baseline)
-    weight = {} if entropy_weight is None else checked_settings(entropy_weight=entropy_weight)
+    optional: dict[str, Any] = {"entropy_weight": entropy_weight, "entropy_steps": entropy_steps}
+    optional |= checked_settings(**{k: value for k, value in optional.items() if value is not None})
     return A2C(
         env=env,
         policy=memory,
@@ -322,12 +334,11 @@ def a2c(
         networks=networks.completed(env, env_params, critic.reads_state),
         episodes_per_update=check_count("episodes_per_update", episodes_per_update, most_episodes),
         time_limit=time_limit,
-        entropy_weight=weight.get("entropy_weight"),
+        **optional,
         **checked_settings(
             step_size=step_size,
             baseline_step_size=baseline_step_size,
             entropy_floor=entropy_floor,
-            entropy_steps=entropy_steps,
             target_steps=target_steps,
             td_lambda=td_lambda,
         ),

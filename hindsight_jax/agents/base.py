@@ -61,6 +61,10 @@ class Agent(struct.PyTreeNode):
         """Play, and learn from it."""
         raise NotImplementedError
 
+    def for_run_of(self, most_steps: int) -> "Agent":
+        """With any defaults that depend on how long it will train."""
+        return self
+
     def episode(self, policy_params: Any, key: jax.Array) -> Episode:
         """Play without learning."""
         raise NotImplementedError

@@ -119,7 +119,8 @@ class SimulatedEnv(POMDP):
     def observation_space(self, params: FiniteParams | None = None) -> spaces.Space:
         given = self.default_params if params is None else params
         reading = jax.eval_shape(lambda: self.draw_start(jax.random.key(0), given)).reading
-        if self.num_observations > 1 and reading.dtype == jnp.int32 and not reading.shape:
+        is_its_index = self.num_observations > 1 and type(self).obs_index is SimulatedEnv.obs_index
+        if is_its_index and reading.dtype == jnp.int32 and not reading.shape:
             return spaces.Discrete(self.num_observations)
         return spaces.Box(-np.inf, np.inf, reading.shape, reading.dtype)
 

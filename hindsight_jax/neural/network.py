@@ -14,7 +14,7 @@ import jax.numpy as jnp
 from jax import lax
 
 from hindsight_jax.errors import InputError
-from hindsight_jax.neural.layers import Linear
+from hindsight_jax.layers import Linear
 from hindsight_jax.neural.parts import Networks
 from hindsight_jax.neural.tape import record, replay
 from hindsight_jax.rows import get_row

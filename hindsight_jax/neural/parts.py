@@ -11,7 +11,7 @@ from gymnax.environments import spaces
 
 from hindsight_jax.environment import Environment, FiniteParams
 from hindsight_jax.errors import InputError, check_count, check_name
-from hindsight_jax.neural.layers import GRU, MLP, Embedding, Joined, OneHot, Raw
+from hindsight_jax.layers import GRU, MLP, Embedding, Joined, OneHot, Raw
 
 MAX_WINDOW = 1000
 

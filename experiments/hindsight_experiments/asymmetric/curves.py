@@ -21,7 +21,7 @@ _COLOURS |= {"react-2": "#56B4E9", "react-4": "#0072B2"}
 _PANELS_PER_ROW = 4
 # How near counts as the paper's result, beyond twice its own error: a small part of the distance
 # between the methods that learn the task and those that do not.
-_NEAR = {"HeavenHell": 0.15, "Shopping": 1, "CarFlag": 0.1, "Cleaner": 3}
+_NEAR = {"HeavenHell": 0.15, "Shopping": 1, "CarFlag": 0.1, "Cleaner": 3, "MemoryFourRooms": 0.5}
 _SOLVED = 0.9  # on HeavenHell
 
 Curves = Mapping[Cell, xr.DataArray]  # returns, by seed and step
@@ -47,12 +47,33 @@ def run(options: Reproduce) -> Report:
 
 
 def claims(curves: Curves) -> list[Claim]:
+    return _against_the_figure(curves) + _against_other_methods(curves)
+
+
+def _against_other_methods(curves: Curves) -> list[Claim]:
+    """The paper finds asym-hs nowhere clearly worse than another method."""
+    found = []
+    for ours, returns in curves.items():
+        others = [curves[cell] for cell in curves if cell.task == ours.task and cell != ours]
+        if ours.method == "asym-hs" and others and ours.seeds > 1:
+            leads = [other[:, -1] - returns[:, -1] for other in others]
+            lead = np.max([mean(each) - 2 * standard_error(each) for each in leads])
+            what = f"{ours.task}: the best lead over asym-hs, less two standard errors,"
+            found.append(below(what, lead, _near(ours.task)))
+    return found
+
+
+def _near(task: str) -> float:
+    return _NEAR[task.partition("-")[0]]
+
+
+def _against_the_figure(curves: Curves) -> list[Claim]:
     found = []
     for (task, method, steps, _), returns in curves.items():
         if (reading := paper.result(task, method, steps)) is None:
             continue
         gap = abs(mean(returns[:, -1]) - reading.value)
-        bound = _NEAR[task.partition("-")[0]] + 2 * reading.error
+        bound = _near(task) + 2 * reading.error
         found.append(below(f"{task}, {method}: the gap from the paper's return", gap, bound))
         if (task, method) == ("HeavenHell-3", "asym-hs"):
             share = np.mean(returns.values[:, -1] > _SOLVED)

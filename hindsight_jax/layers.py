@@ -45,7 +45,7 @@ class Convolution(nn.Module):
 
     @nn.compact
     def __call__(self, image: jax.Array) -> jax.Array:
-        # Inside a loop, XLA's own convolution is ten times slower on a CPU than this product.
+        # Inside a loop, XLA's own convolution is far slower on a CPU than this product.
         (rows, columns, _), shifts = image.shape, range(self.side)
         padded = jnp.pad(image, [((self.side - 1) // 2, self.side // 2)] * 2 + [(0, 0)])
         patches = jnp.dstack(
