@@ -1,12 +1,4 @@
-"""Advantage actor-critic, as in Baisero and Amato: a few whole episodes, then two optimiser steps.
-
-With Ĝ_t(V) the λ-return from the values V, and means taken over the episodes:
-
-    the critic descends   mean Σ_t (V_t − Ĝ_t(target critic))²
-    the actor ascends     mean Σ_t γ^t (Ĝ_t(V) − V_t) log π(A_t | H_t) + weight × entropy_t
-
-where the actor's V is the critic as just updated.
-"""
+"""Advantage actor-critic, as in Baisero and Amato: whole episodes, then two optimiser steps."""
 
 import math
 from collections.abc import Mapping
@@ -18,6 +10,7 @@ import optax
 from flax import struct
 from jax.typing import ArrayLike
 
+from hindsight_jax.agents.a2c_losses import Losses
 from hindsight_jax.agents.base import (
     Agent,
     Episode,
@@ -31,11 +24,9 @@ from hindsight_jax.agents.base import (
 from hindsight_jax.environment import Environment, FiniteParams
 from hindsight_jax.errors import InputError, check_count, check_name
 from hindsight_jax.logs import Metrics
-from hindsight_jax.neural import passes
 from hindsight_jax.neural.episodes import Episodes, Player
 from hindsight_jax.neural.network import Network, Seen, Weights
 from hindsight_jax.neural.parts import Critic, Memory, Networks
-from hindsight_jax.neural.returns import lambda_returns
 from hindsight_jax.neural.spans import PACES, Pace, Span
 from hindsight_jax.rows import get_row, select
 
@@ -129,52 +120,28 @@ class A2C(Agent):
     ) -> tuple[State, Metrics]:
         """The episodes must come from `play`, with this state and pace."""
         played, state = state.params, self._prepared(state, episodes)
-        (actor, (critic, unit)), count = state.params, self.episodes_per_update
-        seen, moves = episodes.positions.seen, episodes.moves
-        states = jax.vmap(jax.vmap(self.privileged))(episodes.positions.state)
-        span = Span(episodes.lengths, len(moves.reward), pace)
-        bootstraps = ~episodes.terminated & ~self._horizon_ends_task
-        with_ends = Span(episodes.lengths + bootstraps, span.capacity, pace)
-        rewards, discount = moves.reward / _or_one(unit), self.env_params.discount
+        actor, (critic, unit) = state.params
+        losses = self._losses(episodes, _or_one(unit), pace)
 
-        def values_and_returns(weights: Weights) -> tuple[jax.Array, jax.Array]:
-            values = passes.outputs(self.critic, weights, with_ends, seen, states)[..., 0]
-            return values, lambda_returns(span, rewards, values, discount, self.td_lambda)
-
-        def critic_loss(value: jax.Array, target: jax.Array) -> jax.Array:
-            return (value[0] - target) ** 2 / count
-
-        _, targets = values_and_returns(state.target)
-        inputs = seen, states, passes.trace(self.critic, critic, span, seen)
-        gradient = passes.gradient(self.critic, critic, span, inputs, critic_loss, targets)
+        gradient = losses.critic_gradient(critic, state.target)
         critic, critic_optimizer = self._descend(
             self.baseline_step_size, critic, gradient, state.optimizer_states.baseline
         )
-
-        def actor_loss(logits: jax.Array, target: tuple[jax.Array, jax.Array]) -> jax.Array:
-            (action, credit), log_probs = target, jax.nn.log_softmax(logits)
-            taken = jnp.sum(log_probs, where=jnp.arange(len(logits)) == action)
-            entropy = -jnp.sum(jnp.exp(log_probs) * log_probs)
-            return -(credit * taken + self._entropy_weight_at(state.steps) * entropy) / count
-
-        values, returns = values_and_returns(critic)
-        advantages = jnp.where(span.is_real, returns - values, 0)
-        discounting = jnp.asarray(discount, float) ** span.times.astype(float)
-        credits = moves.action, discounting * advantages
-        inputs = seen, None, moves.trace
-        gradient = passes.gradient(self.actor, actor, span, inputs, actor_loss, credits)
+        advantages = losses.advantages(critic)  # from the critic as just updated
+        gradient = losses.actor_gradient(actor, advantages, self._entropy_weight_at(state.steps))
         actor, actor_optimizer = self._descend(
             self.step_size, actor, gradient, state.optimizer_states.policy
         )
 
+        rewards, lengths, squared_unit = episodes.moves.reward, episodes.lengths, _or_one(unit) ** 2
         squared_norm = sum(jnp.sum(leaf**2) for leaf in jax.tree.leaves(gradient))
         metrics = Metrics(
-            returns=moves.reward.sum(axis=0),
-            discounted_returns=jnp.sum(discounting * moves.reward, axis=0),
-            advantage_mse=jnp.sum(advantages**2, axis=0) / span.lengths * _or_one(unit) ** 2,
-            squared_gradient_norm=jnp.full(count, squared_norm * _or_one(unit) ** 2),
-            length=span.lengths,
-            impossible=jnp.zeros(count, bool),
+            returns=rewards.sum(axis=0),
+            discounted_returns=jnp.sum(losses.discounting * rewards, axis=0),
+            advantage_mse=jnp.sum(advantages**2, axis=0) / lengths * squared_unit,
+            squared_gradient_norm=jnp.full(len(lengths), squared_norm * squared_unit),
+            length=lengths,
+            impossible=jnp.zeros(len(lengths), bool),
             own=self._measure_each(episodes, played),
         )
         params = Params(actor, CriticParams(critic, unit))
@@ -220,6 +187,21 @@ class A2C(Agent):
             episode=state.episode + self.episodes_per_update,
             steps=steps,
             steps_since_copy=jnp.where(is_due, 0, since_copy),
+        )
+
+    def _losses(self, episodes: Episodes, unit: jax.Array, pace: Pace) -> Losses:
+        positions, moves, lengths, terminated = episodes
+        return Losses(
+            actor=self.actor,
+            critic=self.critic,
+            span=Span(lengths, len(moves.reward), pace),
+            seen=positions.seen,
+            states=jax.vmap(jax.vmap(self.privileged))(positions.state),
+            moves=moves,
+            rewards=moves.reward / unit,
+            bootstraps=~terminated & ~self._horizon_ends_task,
+            discount=jnp.asarray(self.env_params.discount, float),
+            td_lambda=self.td_lambda,
         )
 
     @property

@@ -16,13 +16,14 @@ from hindsight_experiments.folders import Folder
 from hindsight_experiments.hosts import LeftToLeader, is_leader
 from hindsight_experiments.options import Reproduce, Running
 from hindsight_experiments.report import Report
-from hindsight_experiments.runs import Runs
+from hindsight_experiments.selections import run_dims
 from hindsight_experiments.training.settings import checked
 from hindsight_experiments.training.sweeping import run_sweep
 from hindsight_jax.errors import check_count, check_name
 from hindsight_jax.sweeps import MAX_BUDGET, MAX_RUNS
 
-BINS = 200
+_FEWEST_BINS, _MOST_BINS = 10, 200
+_STEPS_PER_BIN = 10_000  # At least 100 episodes, which is what the paper averages over.
 _QUICK_SEEDS, _QUICK_STEPS = 2, 20_000
 
 
@@ -42,7 +43,7 @@ class Cell(NamedTuple):
             "time_limit": "terminal",
             "steps": self.steps,
             "seeds": self.seeds,
-            "bins": BINS,
+            "bins": min(max(_FEWEST_BINS, self.steps // _STEPS_PER_BIN), _MOST_BINS),
             "metric": forks.METRICS if forks.are_followed(self.task, policy) else (),
         }
 
@@ -78,7 +79,9 @@ def folder_of(options: Reproduce, cells: list[Cell]) -> Folder:
     return Folder(config | {"schedule": options.schedule}, options.out, name, options.trust_code)
 
 
-def train(options: Reproduce, cells: list[Cell], path: Path) -> tuple[dict[Cell, Runs], Report]:
+def train(
+    options: Reproduce, cells: list[Cell], path: Path
+) -> tuple[dict[Cell, xr.Dataset], Report]:
     """Train whatever the folder lacks. The report has the facts and the warnings of all cells."""
     running = {name: getattr(options, name) for name in asdict(Running()) if name != "distributed"}
     if jax.default_backend() == "cpu":
@@ -88,7 +91,9 @@ def train(options: Reproduce, cells: list[Cell], path: Path) -> tuple[dict[Cell,
         _say(f"{cell.task}, {cell.method} ({number} of {len(cells)})")
         where = {"out": path / cell.task / cell.method, "schedule": options.schedule}
         with suppress(LeftToLeader):
-            trained[cell], reports[cell] = run_sweep(checked(cell.settings() | running | where))
+            runs, reports[cell] = run_sweep(checked(cell.settings() | running | where))
+            # By seed and step. The weights of all cells would take gigabytes, so they are let go.
+            trained[cell] = runs.dataset.squeeze(run_dims(runs.dataset)[:-1], drop=True)
     if not is_leader():
         raise LeftToLeader
     facts = [report.facts for report in reports.values()]
@@ -114,8 +119,3 @@ def train(options: Reproduce, cells: list[Cell], path: Path) -> tuple[dict[Cell,
 def _say(text: str) -> None:
     if is_leader():
         print(text, file=sys.stderr, flush=True)
-
-
-def by_seed(values: xr.DataArray) -> xr.DataArray:
-    """A cell's curve, by seed and step."""
-    return values.squeeze(values.dims[:-2], drop=True)

@@ -33,7 +33,7 @@ def run(options: Reproduce) -> Report:
     chosen = cells.chosen(options, tasks[:1] if is_preview else tasks, list(paper.METHODS))
     with cells.folder_of(options, chosen) as folder:
         trained, report = cells.train(options, chosen, folder.path)
-        curves = {cell: cells.by_seed(runs.dataset.returns) for cell, runs in trained.items()}
+        curves = {cell: data.returns for cell, data in trained.items()}
         draw_curves(folder.path / "figure3", curves)
         for row, (cell, returns) in zip(report.facts["runs"], curves.items(), strict=True):
             row |= _ends(cell, returns)

@@ -30,8 +30,7 @@ def run(options: Reproduce) -> Report:
     with cells.folder_of(options, chosen) as folder:
         trained, report = cells.train(options, chosen, folder.path)
         values = {
-            cell: {case: cells.by_seed(runs.dataset[f"fork_{case}"]) for case in CASES}
-            for cell, runs in trained.items()
+            cell: {case: data[f"fork_{case}"] for case in CASES} for cell, data in trained.items()
         }
         draw_values(folder.path / "figure4", values)
         for row, by_case in zip(report.facts["runs"], values.values(), strict=True):
