@@ -62,6 +62,11 @@ def report_training(training: Training, runs: Runs) -> Report:
     return Report(facts, [_table(dataset, rows[:MOST_ROWS])], notes)
 
 
+def with_error(values: dict[str, Any], key: str, seeds: int) -> str:
+    has_error = seeds > 1 and np.isfinite(values[key])
+    return f"{values[key]:.4g}" + (f" ± {values[f'{key}_se']:.2g}" if has_error else "")
+
+
 def _own_metrics(dataset: xr.Dataset) -> dict[str, str]:
     return {f"final_{name}": name for name in metric_names(dataset) if name not in BUILT_IN}
 
@@ -93,10 +98,6 @@ def _table(dataset: xr.Dataset, rows: list[dict[str, Any]]) -> Table:
     if dataset.diverged.any():
         labels.append("diverged")
     headings = {k: name for k, name in (_HEADINGS | _own_metrics(dataset)).items() if k in rows[0]}
-
-    def with_error(values: dict[str, Any], key: str, seeds: int) -> str:
-        has_error = seeds > 1 and np.isfinite(values[key])
-        return f"{values[key]:.4g}" + (f" ± {values[f'{key}_se']:.2g}" if has_error else "")
 
     def cell(row: dict[str, Any], key: str) -> str:
         text, others = with_error(row, key, row["seeds"]), row["seeds"] - row["diverged"]

@@ -15,6 +15,7 @@ from hindsight_experiments.figures import COLOURS, figure_saved_as, plot_mean
 from hindsight_experiments.options import Reproduce
 from hindsight_experiments.report import Claim, Report, Table, above, below
 from hindsight_experiments.statistics import mean, standard_error
+from hindsight_experiments.summaries import with_error
 
 _COLOURS = {method: COLOURS[baseline] for method, (_, baseline) in paper.METHODS.items()}
 _COLOURS |= {"react-2": "#56B4E9", "react-4": "#0072B2"}
@@ -94,14 +95,14 @@ def _ends(cell: Cell, returns: xr.DataArray) -> dict[str, Any]:
 
 def _table(rows: list[dict[str, Any]]) -> Table:
     def texts(row: dict[str, Any]) -> list[str]:
-        error = f" ± {row['last_return_se']:.2g}" * (row["seeds"] > 1)
+        ours = (with_error(row, key, row["seeds"]) for key in ("final_return", "last_return"))
         theirs = "" if row["paper_return"] is None else f"{row['paper_return']:g}"
-        ours = f"{row['first_return']:.3g}", f"{row['last_return']:.3g}{error}"
-        return [row["env"], row["method"], f"{row['steps']:,}", *ours, theirs]
+        steps, first = f"{row['steps']:,}", f"{row['first_return']:.4g}"
+        return [row["env"], row["method"], steps, first, *ours, theirs]
 
     return Table(
-        f"Return in the curve's first and last bin: mean ± standard error, n = {rows[0]['seeds']}",
-        ["task", "method", "steps", "first", "last", "paper (second-hand)"],
+        f"Return: mean ± standard error, n = {rows[0]['seeds']}",
+        ["task", "method", "steps", "first bin", "last 5%", "last bin", "paper (second-hand)"],
         list(map(texts, rows)),
     )
 

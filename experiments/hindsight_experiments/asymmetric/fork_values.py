@@ -15,6 +15,7 @@ from hindsight_experiments.figures import figure_saved_as, plot_mean
 from hindsight_experiments.options import Reproduce
 from hindsight_experiments.report import Claim, Report, Table, above, below
 from hindsight_experiments.statistics import mean, standard_error
+from hindsight_experiments.summaries import with_error
 
 _TASKS = ("HeavenHell-4", "HeavenHell-3")  # The paper has the first.
 _METHODS = ("a2c", "asym-s", "asym-hs")
@@ -67,13 +68,13 @@ def claims(values: Values) -> list[Claim]:
 
 
 def _table(rows: list[dict[str, Any]]) -> Table:
-    def text(row: dict[str, Any], case: str) -> str:
-        return f"{row[case]:.3f}" + f" ± {row[f'{case}_se']:.3f}" * (row["seeds"] > 1)
-
     return Table(
         f"Value at the fork, as trained: mean ± standard error, n = {rows[0]['seeds']}",
         ["task", "critic", *map(_in_words, CASES)],
-        [[row["env"], row["baseline"], *(text(row, case) for case in CASES)] for row in rows],
+        [
+            [row["env"], row["baseline"], *(with_error(row, case, row["seeds"]) for case in CASES)]
+            for row in rows
+        ],
     )
 
 
