@@ -13,7 +13,7 @@ from hindsight_jax import A2C, a2c
 
 # Forward and backward for the actor. The critic also runs as the target, and again once updated.
 _ACTOR_PASSES, _CRITIC_PASSES = 3, 5
-_SHARE_OF_PEAK = 0.45
+_SHARE_OF_PEAK = 0.35  # about 0.5 with long episodes, and 0.2 with short ones
 _FLOPS_OF_COMPILING = 1e12  # what a core could do in the time that it compiles one sweep
 
 
