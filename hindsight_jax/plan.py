@@ -128,6 +128,11 @@ class Plan(struct.PyTreeNode):
         """Under jit: whole copies, where a process could otherwise read only its own runs."""
         return self._laid_out(tree, PartitionSpec()) if self.spans_hosts else tree
 
+    def as_laid_out(self, shapes: Tree) -> Tree:
+        """Shapes by run, with the devices that `start` puts them on."""
+        sharding = NamedSharding(self._mesh, _BY_RUN) if len(self.devices) > 1 else None
+        return jax.tree.map(lambda shape: shape.update(sharding=sharding), shapes)
+
     @property
     def _mesh(self) -> Mesh:
         return Mesh(np.array(self.devices), tuple(_BY_RUN))

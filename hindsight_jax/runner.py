@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any
 
@@ -33,6 +34,18 @@ def _finish(plan: Plan, progress: tuple[Progress, ...]) -> list[Result]:
     return plan.on_every_host(plan.finish(progress))
 
 
+def _compiled(plan: Plan) -> list[jax.stages.Compiled]:
+    """Start, advance and finish. XLA compiles each while the next is being traced."""
+    zero = np.int32(0)
+    with ThreadPoolExecutor() as pool:
+        start = jax.jit(Plan.start).lower(plan, zero)
+        programs = [pool.submit(start.compile)]
+        progress = plan.as_laid_out(start.out_info)
+        programs.append(pool.submit(_advance.lower(plan, progress, zero, zero).compile))
+        programs.append(pool.submit(_finish.lower(plan, progress).compile))
+        return [program.result() for program in programs]
+
+
 class Batch:
     """Trains a plan's runs, a batch at a time. Where chunks end does not change the results.
 
@@ -44,11 +57,8 @@ class Batch:
         self._seconds_per_chunk = seconds_per_chunk
         # NumPy arrays belong to no device, so they serve any host's.
         self.plan: Plan = jax.device_get(plan)
-        zero = np.int32(0)
-        self._start = jax.jit(Plan.start).lower(self.plan, zero).compile()
+        self._start, self._advance, self._finish = _compiled(self.plan)
         self.begin(range(0))
-        self._advance = _advance.lower(self.plan, self._progress, zero, zero).compile()
-        self._finish = _finish.lower(self.plan, self._progress).compile()
         self.chunk = _SMALLEST_CHUNK[plan.bins.unit]  # the length that suits the next one
         self.compile_seconds = time.perf_counter() - began
         self.run_seconds = 0.0

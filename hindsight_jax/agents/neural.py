@@ -66,6 +66,15 @@ class NeuralAgent(Agent):
         return network.looking_ahead(parts, with_actions=False) if critic.reads_future else network
 
     @property
+    def shares_history(self) -> bool:
+        """Whether the critic reads the actor's features, in place of its own."""
+        return False
+
+    def critic_weights(self, params: Params) -> Weights:
+        shared = {"history": params.policy["history"]} if self.shares_history else {}
+        return params.baseline.weights | shared
+
+    @property
     def player(self) -> Player:
         return Player(self.env, self.env_params, self.actor, self.actions)
 
@@ -89,6 +98,8 @@ class NeuralAgent(Agent):
         q = jnp.zeros((1, 1, self._num_hidden))
         hindsight_key = jax.random.fold_in(critic_key, 2)  # Splitting takes the two before.
         critic = self._reader(experience, experience.now, q, jnp.ones(()), None).init(critic_key)
+        if self.shares_history:
+            critic["history"] = {}
         return Params(
             self.actor.init(actor_key, self.player.latest(first.seen), None),
             CriticParams(critic, jnp.zeros(())),
@@ -159,7 +170,7 @@ class NeuralAgent(Agent):
         experience, seen, moves = played
         posteriors, _ = self.look_back(params, experience)
         valuation = self.valuation(params, played, posteriors)
-        assessed = valuation.assess(params.baseline.weights)
+        assessed = valuation.assess(self.critic_weights(params))
         whole = replace(valuation, td_lambda=jnp.ones(()))
         returns = whole.expected(whole.returns(assessed.values))
 
@@ -196,7 +207,7 @@ class NeuralAgent(Agent):
 
         A critic that uses hindsight has one for each hidden value: its B_t, were that one certain.
         """
-        critic, (weights, unit) = self.baseline, params.baseline
+        critic, weights, unit = self.baseline, self.critic_weights(params), params.baseline.unit
         if critic.reads_future:
             raise InputError("this critic reads the rest of the episode, so a history has no value")
         trace = self.critic.last_trace(weights, self._history(states, actions, rewards))

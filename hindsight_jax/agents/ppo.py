@@ -74,7 +74,9 @@ class PPO(NeuralAgent):
     rollout_steps: int = struct.field(pytree_node=False)
     epochs: int = struct.field(pytree_node=False)
     minibatches: int = struct.field(pytree_node=False)
+    shared_trunk: bool = struct.field(pytree_node=False)
     clip_range: jax.Array
+    value_weight: jax.Array
     entropy_weight: jax.Array
     max_gradient_norm: jax.Array
     step_size_floor: jax.Array
@@ -84,7 +86,12 @@ class PPO(NeuralAgent):
     SWEEPABLE: ClassVar = (
         *NeuralAgent.SWEEPABLE,
         *("entropy_weight", "td_lambda", "clip_range", "max_gradient_norm", "step_size_floor"),
+        "value_weight",
     )
+
+    @property
+    def shares_history(self) -> bool:
+        return self.shared_trunk and self.baseline.reads_history
 
     def for_run_of(self, bins: Bins) -> "PPO":
         budget = float(bins.budget)
@@ -99,7 +106,9 @@ class PPO(NeuralAgent):
         params = self.first_params(actor_key, critic_key, first)
 
         def carries() -> Any:
-            carry = self.critic.first_carry(params.baseline.weights["history"], first.seen)
+            carry = None
+            if not self.shares_history:
+                carry = self.critic.first_carry(params.baseline.weights["history"], first.seen)
             _, inferred = self.look_back(params, self.example(first))
             return carry, jax.tree.map(lambda leaf: leaf[0], inferred)
 
@@ -145,10 +154,12 @@ class PPO(NeuralAgent):
 
         carries = Carries(state.playing.carry, state.critic_carry, state.hindsight_carry)
         posteriors, hindsight_carry = self.look_back(params, experience, carries.hindsight)
-        assessed = self.valuation(params, played, posteriors, carries.critic).assess(critic)
+        valuation = self.valuation(params, played, posteriors, carries.critic)
+        assessed = valuation.assess(critic, played.moves.trace if self.shares_history else None)
         advantages = assessed.advantages
         # Taking off their mean as well would add a bias, and undo what `optimal` does.
         scale = or_one(jnp.sqrt(jnp.sum(advantages**2) / jnp.maximum(is_step.sum(), 1)))
+        played = played._replace(moves=played.moves._replace(trace=None))
         lesson = _Lesson(played, posteriors, assessed.returns, advantages / scale)
         (params, optimizer_states), squared_norms = self._epochs(state, params, lesson, carries)
 
@@ -226,12 +237,19 @@ class PPO(NeuralAgent):
             clipped, _ = optax.clip_by_global_norm(self.max_gradient_norm).update(gradient, None)
             return self.descend(share * step_size, weights, clipped, state)
 
-        rows = moves.logits, moves.action, advantages
-        of_actor = Reader(self.actor, seen, carried=carried.actor).gradient(
-            params.policy, experience.steps, actor_loss, rows
+        reader, steps = Reader(self.actor, seen, carried=carried.actor), experience.steps
+        traces, rows = reader.trace(params.policy, steps), (moves.logits, moves.action, advantages)
+        of_actor, of_features = reader.gradient_to_features(
+            params.policy, steps, actor_loss, rows, traces
         )
         valuation = self.valuation(params, played, posteriors, carried.critic)
-        of_critic = valuation.gradient(critic, returns, count)
+        if self.shares_history:
+            of_critic, lent = valuation.gradient_to_features(critic, returns, count, traces.past)
+            of_critic["history"] = {}
+            of_features = optax.tree.add_scale(of_features, self.value_weight, lent)
+        else:
+            of_critic = valuation.gradient(critic, returns, count)
+        of_actor["history"] = reader.history_gradient(params.policy, steps, traces, of_features)
         actor, actor_state = descend(self.step_size, params.policy, of_actor, optimizers.policy)
         critic, critic_state = descend(
             self.baseline_step_size, critic, of_critic, optimizers.baseline
@@ -259,6 +277,8 @@ def ppo(
     rollout_steps: int = 128,
     epochs: int = 4,
     minibatches: int = 4,
+    shared_trunk: bool = False,
+    value_weight: ArrayLike = 0.25,
     time_limit: Literal["auto", "bootstrap", "terminal"] = "auto",
     env_params: Any = None,
     hindsight: Any = None,
@@ -275,6 +295,9 @@ def ppo(
         rollout_steps: How long each plays between updates.
         epochs: How often an update goes through the rollout.
         minibatches: Into how many parts each epoch splits the environments.
+        shared_trunk: Whether the critic's head reads the actor's encoders and memory, in place of
+            its own. That nearly halves the work.
+        value_weight: That of the critic's loss beside the actor's, in a shared trunk.
     """
     parts = neural_parts(
         env, env_params, policy, baseline, hindsight, networks, time_limit, _NETWORKS
@@ -300,6 +323,7 @@ def ppo(
         rollout_steps=rollout_steps,
         epochs=check_count("epochs", epochs, MAX_EPOCHS),
         minibatches=minibatches,
+        shared_trunk=shared_trunk,
         **checked_settings(
             step_size=step_size,
             baseline_step_size=baseline_step_size,
@@ -307,6 +331,7 @@ def ppo(
             entropy_weight=entropy_weight,
             td_lambda=td_lambda,
             clip_range=clip_range,
+            value_weight=value_weight,
             max_gradient_norm=max_gradient_norm,
         ),
     )

@@ -12,7 +12,7 @@ from flax import struct
 from jax import lax
 
 from hindsight_jax.neural.spans import Carry, Span, Tiled
-from hindsight_jax.rows import masked, select
+from hindsight_jax.rows import get_row, masked, select
 
 
 class Block(Tiled, struct.PyTreeNode):
@@ -43,13 +43,20 @@ class Block(Tiled, struct.PyTreeNode):
         def move_on(carry: Carry, start: Carry, restarts: jax.Array, step: Any) -> Any:
             return move(select(restarts, start, carry), step)
 
-        return lax.scan(
-            lambda carry, row: jax.vmap(move_on)(carry, start, *row),
-            start if carried is None else carried,
-            (self._lasts if reverse else self.firsts, steps),
-            reverse=reverse,
-            unroll=self.stride,
-        )[1]
+        def move_all(carry: Carry, row: Any) -> tuple[Carry, Any]:
+            return jax.vmap(move_on)(carry, start, *row)
+
+        def move_and_read(state: tuple[Carry, Any], time: jax.Array) -> tuple[Any, Any]:
+            carry, outputs = move_all(*state)
+            return (carry, get_row(rows, time + 1)), outputs
+
+        first = start if carried is None else carried
+        if reverse:
+            rows = self._lasts, steps
+            return lax.scan(move_all, first, rows, reverse=True, unroll=self.stride)[1]
+        # A row is read one turn ahead, as in a `Span`. Going back, that costs more than it gains.
+        rows, times = (self.firsts, steps), jnp.arange(len(self.firsts))
+        return lax.scan(move_and_read, (first, get_row(rows, 0)), times, unroll=self.stride)[1]
 
     def reversed(self) -> "Block":
         return self.replace(is_real=self.is_real[::-1], firsts=self._lasts[::-1])

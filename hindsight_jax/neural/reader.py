@@ -38,8 +38,10 @@ class Reader:
         inputs = self.seen, self.states, self.ahead and self.ahead.seen
         return self.network.init(key, *get_row(inputs, 0, 0))
 
-    def trace(self, weights: Weights, rows: Layout) -> Traces:
-        past = passes.trace(self.network, weights["history"], rows, self.seen, self.carried)
+    def trace(self, weights: Weights, rows: Layout, past: Trace | None = None) -> Traces:
+        """`past` is that of another network with the same history, if there is one."""
+        if past is None:
+            past = passes.trace(self.network, weights["history"], rows, self.seen, self.carried)
         if self.network.future is None:
             return Traces(past)
         return Traces(past, passes.trace(self.network.future, weights["future"], *self._backwards))
@@ -58,7 +60,20 @@ class Reader:
         traces: Traces | None = None,
     ) -> Weights:
         """That of Σ loss(output, target) over the rows. Any traces must be of these weights."""
-        network, traces = self.network, traces or self.trace(weights, rows)
+        traces = traces or self.trace(weights, rows)
+        gradient, of_features = self.gradient_to_features(weights, rows, loss, targets, traces)
+        return gradient | {"history": self.history_gradient(weights, rows, traces, of_features)}
+
+    def gradient_to_features(
+        self,
+        weights: Weights,
+        rows: Layout,
+        loss: Callable[[Any, Any], jax.Array],
+        targets: Any,
+        traces: Traces,
+    ) -> tuple[Weights, Any]:
+        """In all weights but the history's, and in the features that those give."""
+        network = self.network
         of_head, of_past = passes.head_gradient(
             network, weights["head"], rows, (self._joined(traces), self.states, targets), loss
         )
@@ -72,10 +87,14 @@ class Reader:
                 traces.future,
                 self.ahead.steps.flip(of_future),
             )
-        gradient["history"] = passes.history_gradient(
-            network, weights["history"], rows, self.seen, traces.past, of_past
+        return gradient, of_past
+
+    def history_gradient(
+        self, weights: Weights, rows: Layout, traces: Traces, of_features: Any
+    ) -> Any:
+        return passes.history_gradient(
+            self.network, weights["history"], rows, self.seen, traces.past, of_features
         )
-        return gradient
 
     @property
     def _backwards(self) -> tuple[Layout, Seen]:

@@ -1,5 +1,6 @@
 """Playing a fixed number of rows in each of several environments, one episode after another."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -10,7 +11,7 @@ from hindsight_jax.draws import streams_at
 from hindsight_jax.neural.blocks import Block
 from hindsight_jax.neural.episodes import Move, Player, Position
 from hindsight_jax.neural.experience import Experience
-from hindsight_jax.neural.network import Seen, Weights
+from hindsight_jax.neural.network import Seen, Trace, Weights
 from hindsight_jax.neural.spans import Pace
 from hindsight_jax.rows import as_rows, blank_rows, get_row, select, stacked
 
@@ -27,7 +28,7 @@ class Rollout(NamedTuple):
 
     experience: Experience
     seen: Seen
-    moves: Move  # without traces
+    moves: Move  # Their traces hold only the features.
     ends: jax.Array  # whether the step was its episode's last
 
 
@@ -58,7 +59,7 @@ def play_rollout(
         has_no_sequel = ends & (reached.state.terminated.astype(bool) | horizon_ends_task)
         goes_on = is_step & ~has_no_sequel
         playing = select(goes_on, Playing(reached, carry), Playing(start, fresh))
-        return playing, (position, reached, (move._replace(trace=None), is_step, goes_on, ends))
+        return playing, (position, reached, (_with_features(move), is_step, goes_on, ends))
 
     fresh = player.first_carries(weights, playing.position)
     starts = jax.vmap(jax.vmap(lambda number: player.start(stream, number)))(numbers[:-1])
@@ -69,10 +70,17 @@ def play_rollout(
         unroll=pace.stride,
     )
     last = as_rows(playing.position)
-    before, after, flags = stacked(rows, (last, last, blank_rows(get_row(rows[2], 0), 1)))
+    no_move, *no_flags = blank_rows(get_row(rows[2], 0), 1)
+    *_, trace = jax.vmap(partial(player.actor.step, weights))(playing.carry, playing.position.seen, None)
+    no_move = _with_features(no_move._replace(trace=as_rows(trace)))
+    before, after, flags = stacked(rows, (last, last, (no_move, *no_flags)))
     moves, is_step, goes_on, ends = flags
     steps = Block(is_step, jax.vmap(jax.vmap(player.latest))(before.seen).time == 0, pace.stride)
     every_row = steps.replace(is_real=jnp.ones_like(is_step))
     streams = streams_at(stream, numbers, 0)
     experience = player.experience(steps, every_row, goes_on, before, after, streams)
     return playing, Rollout(experience, before.seen, moves, ends)
+
+
+def _with_features(move: Move) -> Move:
+    return move._replace(trace=Trace(None, None, move.trace.features, {}, {}))

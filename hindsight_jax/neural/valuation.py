@@ -11,7 +11,7 @@ from hindsight_jax.critics.base import Critic, Target
 from hindsight_jax.neural.actions import Actions
 from hindsight_jax.neural.episodes import Move
 from hindsight_jax.neural.experience import Experience
-from hindsight_jax.neural.network import Weights
+from hindsight_jax.neural.network import Trace, Weights
 from hindsight_jax.neural.posteriors import Posteriors, certain
 from hindsight_jax.neural.reader import Reader, Traces
 from hindsight_jax.neural.returns import lambda_returns
@@ -37,9 +37,10 @@ class Valuation:
     discount: jax.Array
     td_lambda: jax.Array
 
-    def assess(self, weights: Weights) -> Assessment:
+    def assess(self, weights: Weights, past: Trace | None = None) -> Assessment:
+        """`past` is the actor's, for a critic that reads its features."""
         critic, experience, q = self.critic, self.experience, self.posteriors.weights
-        traces = self.reader.trace(weights, experience.rows)
+        traces = self.reader.trace(weights, experience.rows, past)
         outputs = self.reader.outputs(weights, experience.rows, traces)
         values, baselines = (
             jax.vmap(jax.vmap(read))(outputs, q) for read in (critic.values, critic.baseline)
@@ -61,6 +62,19 @@ class Valuation:
         self, weights: Weights, returns: jax.Array, count: ArrayLike, traces: Traces | None = None
     ) -> Weights:
         """That of the critic's loss, summed over the steps and divided by `count`."""
+        steps = self.experience.steps
+        return self.reader.gradient(weights, steps, *self._loss(returns, count), traces)
+
+    def gradient_to_features(
+        self, weights: Weights, returns: jax.Array, count: ArrayLike, past: Trace
+    ) -> tuple[Weights, Any]:
+        """The same, for a critic that reads the features of the actor's `past`."""
+        steps = self.experience.steps
+        traces = self.reader.trace(weights, steps, past)
+        return self.reader.gradient_to_features(weights, steps, *self._loss(returns, count), traces)
+
+    def _loss(self, returns: jax.Array, count: ArrayLike) -> tuple[Any, Any]:
+        """A step's, and what it reads of each step."""
 
         def loss(output: Any, row: tuple[jax.Array, ...]) -> jax.Array:
             returns, posterior, policy, action = row
@@ -68,8 +82,7 @@ class Valuation:
             target = Target(returns, posterior, jnp.sum(score**2), policy, action)
             return self.critic.loss(output, target) / count
 
-        rows = returns, self.posteriors.weights, self.moves.logits, self.moves.action
-        return self.reader.gradient(weights, self.experience.steps, loss, rows, traces)
+        return loss, (returns, self.posteriors.weights, self.moves.logits, self.moves.action)
 
     @property
     def _links(self) -> Posteriors:
