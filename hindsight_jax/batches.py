@@ -41,7 +41,7 @@ def evenly(plan: Plan) -> Plan:
 
 def bytes_per_run(plan: Plan) -> float:
     """What training takes for one seed and setting of every agent, erring on the high side."""
-    states = [_size(each) / plan.batch for each in jax.eval_shape(Plan.start, plan)]
+    states = [size_of(each) / plan.batch for each in jax.eval_shape(Plan.start, plan)]
     if plan.schedule == "cpu":
         return _COPIES_OF_A_RUN * sum(states)
     # A merged run carries the tables, and computes the terms, of its whole group.
@@ -53,13 +53,13 @@ def bytes_per_run(plan: Plan) -> float:
 
 
 def check_fits(what: str, shapes: Any, advice: str) -> None:
-    if (gib := _size(shapes) / GIB) > MAX_GIB:
+    if (gib := size_of(shapes) / GIB) > MAX_GIB:
         raise InputError(f"{what} take {gib:,.1f} GiB, and the limit is {MAX_GIB} GiB. {advice}")
 
 
 def _episode_bytes(agent: Any) -> float:
     if isinstance(agent, NeuralAgent):
-        return _COPIES_OF_A_STEP * _size(_played(agent))
+        return _COPIES_OF_A_STEP * size_of(_played(agent))
 
     def one_step(agent: Reinforce) -> Any:
         rollout = agent.rollout(agent.init(jax.random.key(0)))
@@ -67,7 +67,7 @@ def _episode_bytes(agent: Any) -> float:
         posterior = jax.numpy.zeros(agent.task.model.num_hidden)
         return rollout.play_steps(rollout.start(), 1), row, posterior
 
-    return _COPIES_OF_A_STEP * agent.task.horizon * _size(jax.eval_shape(one_step, agent))
+    return _COPIES_OF_A_STEP * agent.task.horizon * size_of(jax.eval_shape(one_step, agent))
 
 
 def _played(agent: NeuralAgent) -> Any:
@@ -81,5 +81,5 @@ def _default_gib(plan: Plan) -> float:
     return _SHARE_OF_AN_ACCELERATOR * device.memory_stats()["bytes_limit"] / GIB
 
 
-def _size(shapes: Any) -> int:
+def size_of(shapes: Any) -> int:
     return sum(shape.size * shape.dtype.itemsize for shape in jax.tree.leaves(shapes))

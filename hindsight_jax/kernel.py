@@ -6,33 +6,18 @@ We tag the loops that its emitter can handle. The tag changes their speed and no
 """
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
 from jax import lax
 from jax.experimental.xla_metadata import set_xla_metadata
-from jax.extend.core import Jaxpr, jaxprs_in_params
+from jax.extend.core import Jaxpr
+
+from hindsight_jax.emittable import NotEmittableError, emittable
 
 Carry = TypeVar("Carry")
-
-# Notably absent: scatter, sort, cond, matrix products and anything that calls a library.
-_EMITTABLE = frozenset(
-    """
-    abs add add_any and broadcast_in_dim ceil clamp clz concatenate convert_element_type copy cos
-    custom_jvp_call custom_vmap_call div dynamic_slice dynamic_update_slice eq exp expm1 floor
-    gather ge gt integer_pow iota is_finite jit le log log1p logistic lt lt_to max min mul ne neg
-    not optimization_barrier or pad pow random_fold_in random_split random_unwrap random_wrap rem
-    reshape rev round rsqrt scan select_n shift_left shift_right_arithmetic shift_right_logical sign
-    sin slice split sqrt square squeeze stack stop_gradient sub tanh threefry2x32 transpose unstack
-    while xla_metadata_value xor
-    """.split()  # noqa: SIM905
-)
-_REDUCTIONS = frozenset(
-    {"argmax", "cumsum", "reduce_and", "reduce_max", "reduce_min", "reduce_or", "reduce_sum"}
-)
-# XLA hands reductions of this many numbers to a library, which the kernel could not call.
-_LIBRARY_REDUCTION_SIZE = 4096
 
 
 def while_loop(
@@ -47,11 +32,15 @@ def while_loop(
     leaves, structure = jax.tree.flatten(start)
     inputs = (list(traced.consts), leaves)
 
-    def run(inputs: Any, enabled: Any = True) -> list[jax.Array]:
-        return jax.core.eval_jaxpr(traced.jaxpr, inputs[0], enabled, *inputs[1])
+    def run(inputs: Any, enabled: Any = True, jaxpr: Jaxpr = traced.jaxpr) -> list[jax.Array]:
+        return jax.core.eval_jaxpr(jaxpr, inputs[0], enabled, *inputs[1])
 
     has_empty_input = any(jnp.size(leaf) == 0 for leaf in jax.tree.leaves(inputs))
-    if jax.default_backend() != "cpu" or has_empty_input or not _is_emittable(traced.jaxpr):
+    whole = None
+    if jax.default_backend() == "cpu" and not has_empty_input:
+        with suppress(NotEmittableError):
+            whole = emittable(traced.jaxpr)
+    if whole is None:
         return jax.tree.unflatten(structure, run(inputs))
 
     @jax.custom_batching.custom_vmap
@@ -59,7 +48,9 @@ def while_loop(
         # The emitter aborts on a parameter that nothing reads. So XLA may neither fold an input
         # into the call (the first barrier) nor drop one (`_true_after_reading`). The second barrier
         # makes every output come from the call, so that the tag lands on nothing else.
-        call = jax.jit(lambda held: lax.optimization_barrier(run(held, _true_after_reading(held))))
+        call = jax.jit(
+            lambda held: lax.optimization_barrier(run(held, _true_after_reading(held), whole))
+        )
         outputs = call(lax.optimization_barrier(inputs))
         return set_xla_metadata(outputs, xla_cpu_small_call="true", inlineable="false")
 
@@ -79,19 +70,6 @@ def fori_loop(count: Any, body: Callable[[jax.Array, Carry], Carry], start: Carr
         lambda carry: (carry[0] + 1, body(*carry)),
         (jnp.int32(0), start),
     )[1]
-
-
-def _is_emittable(jaxpr: Jaxpr) -> bool:
-    for equation in jaxpr.eqns:
-        name = equation.primitive.name
-        if name in _REDUCTIONS:
-            if getattr(equation.invars[0].aval, "size", 0) >= _LIBRARY_REDUCTION_SIZE:
-                return False
-        elif name not in _EMITTABLE:
-            return False
-        if not all(map(_is_emittable, jaxprs_in_params(equation.params))):
-            return False
-    return True
 
 
 def _true_after_reading(inputs: Any) -> jax.Array:

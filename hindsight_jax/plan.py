@@ -62,7 +62,7 @@ class Plan(struct.PyTreeNode):
         places = jnp.unravel_index(first + jnp.arange(self.batch), self.shape)
         seeds, *values = (axis[i] for axis, i in zip((self.seeds, *self.grid), places, strict=True))
 
-        def start_agent(agent: Agent) -> Progress:
+        def start_agent(seeds: jax.Array, values: list[jax.Array], agent: Agent) -> Progress:
             def start_run(seed: jax.Array, settings: dict[str, jax.Array]) -> Progress:
                 key = jax.random.key(seed, impl="threefry2x32")
                 state = with_settings(agent, **settings).init(key)
@@ -72,7 +72,10 @@ class Plan(struct.PyTreeNode):
 
             return jax.vmap(start_run)(seeds, dict(zip(self.swept, values, strict=True)))
 
-        return self._laid_out(tuple(map(start_agent, self.agents)), _BY_RUN)
+        def start_all(agents: Any, seeds: jax.Array, values: Any) -> tuple[Progress, ...]:
+            return tuple(map(partial(start_agent, seeds, values), agents))
+
+        return self._by_device(start_all, seeds, values)
 
     def advance(
         self, progress: tuple[Progress, ...], count: Any, until: Any
@@ -89,14 +92,9 @@ class Plan(struct.PyTreeNode):
                 trained.update(zip(group, train_together(schedule, *members), strict=True))
             return tuple(trained[i] for i in range(len(agents)))
 
-        if len(self.devices) > 1:
-            in_specs = (PartitionSpec(), _BY_RUN, _BY_RUN)
-            train = jax.shard_map(
-                train, mesh=self._mesh, in_specs=in_specs, out_specs=_BY_RUN, check_vma=False
-            )
         is_real = jnp.arange(self.batch) < count
         until = jnp.where(is_real, jnp.minimum(until, self.bins.budget), 0).astype(jnp.int32)
-        return self._laid_out(train(self.agents, progress, until), _BY_RUN)
+        return self._by_device(train, progress, until)
 
     def finish(self, progress: tuple[Progress, ...]) -> list[Result]:
         """Each agent's result so far, with the batch's runs on the leading axis."""
@@ -106,8 +104,9 @@ class Plan(struct.PyTreeNode):
         ]
 
     def impossible_episodes(self, progress: tuple[Progress, ...]) -> jax.Array:
-        """[agents] how many episodes so far the hindsight model could not explain."""
-        return jnp.stack([columns(binned)[0].impossible.sum() for _, binned in progress])
+        """[run, agent] how many episodes so far the hindsight model could not explain."""
+        counts = [columns(binned)[0].impossible.sum(axis=(1, 2)) for _, binned in progress]
+        return jnp.stack(counts, axis=1)
 
     def on_grid(self, by_run: Tree) -> Tree:
         """From one leading axis of all runs, to an axis for each setting and then the seed's."""
@@ -136,6 +135,15 @@ class Plan(struct.PyTreeNode):
     @property
     def _mesh(self) -> Mesh:
         return Mesh(np.array(self.devices), tuple(_BY_RUN))
+
+    def _by_device(self, work: Any, *by_run: Any) -> Any:
+        """`work(agents, *by_run)`, on each device for its own runs."""
+        if len(self.devices) > 1:
+            specs = (PartitionSpec(), *[_BY_RUN] * len(by_run))
+            work = jax.shard_map(
+                work, mesh=self._mesh, in_specs=specs, out_specs=_BY_RUN, check_vma=False
+            )
+        return self._laid_out(work(self.agents, *by_run), _BY_RUN)
 
     def _laid_out(self, tree: Tree, spec: PartitionSpec) -> Tree:
         if len(self.devices) == 1:

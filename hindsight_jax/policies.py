@@ -6,6 +6,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
+from hindsight_jax.emittable import LIBRARY_REDUCTION_SIZE
 from hindsight_jax.errors import InputError, find_part
 from hindsight_jax.pomdp import POMDP
 from hindsight_jax.short_axes import total
@@ -65,6 +66,8 @@ class BeliefPolicy(Policy):
 
     def logits(self, row: jax.Array, belief: jax.Array) -> jax.Array:
         by_group = total(belief.reshape(len(row), -1).T)
+        if row.size >= LIBRARY_REDUCTION_SIZE:  # That library's sums are many times slower.
+            return jnp.matmul(by_group, row, precision="highest")
         return total(by_group[:, None] * row)
 
 

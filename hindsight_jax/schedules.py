@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jax import lax
 
 from hindsight_jax import kernel
+from hindsight_jax.emittable import LIBRARY_REDUCTION_SIZE
 from hindsight_jax.lanes import AgentAt, Lane, Progress, Ring, Run, Track
 from hindsight_jax.logs import Bins
 from hindsight_jax.rows import Tree, get_row, select, set_row
@@ -40,9 +41,18 @@ def cpu(bins: Bins, agent_at: AgentAt, progress: Progress) -> Progress:
     track = Track(agent_at, bins, runs, vectorized=False)
     run_bytes = sum(leaf.nbytes for leaf in jax.tree.leaves(runs)) // count
     width = max(1, min(count, _CPU_LANES, _CPU_LANE_BYTES // run_bytes))
+    largest = max(leaf.size for leaf in jax.tree.leaves(runs.state.params.policy)) // count
+    has_large_tables = largest >= LIBRARY_REDUCTION_SIZE
+
+    def nobody_is_due(moving: tuple[Lane, Ring]) -> jax.Array:
+        return ~jnp.any(jax.vmap(track.is_ready)(moving[0]))
 
     def tick(playing: _Playing, seated: jax.Array) -> _Playing:
-        lanes, ring = track.tick(playing.lanes, playing.ring)
+        lanes, ring = playing.lanes, playing.ring
+        if has_large_tables:  # Their updates keep the whole loop from being one kernel.
+            lanes, ring = kernel.while_loop(nobody_is_due, lambda m: track.tick(*m), (lanes, ring))
+        else:
+            lanes, ring = track.tick(lanes, ring)
 
         def learn_next(carry: tuple[jax.Array, Lane, jax.Array]) -> tuple:
             ready, lanes, binned = carry

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from hindsight_jax.agents.base import Agent
-from hindsight_jax.batches import check_fits, in_batches
+from hindsight_jax.batches import check_fits, in_batches, size_of
 from hindsight_jax.errors import (
     ImpossibleHistoryError,
     InputError,
@@ -17,6 +17,7 @@ from hindsight_jax.errors import (
     check_name,
     is_traced,
 )
+from hindsight_jax.lanes import Progress
 from hindsight_jax.logs import Bins
 from hindsight_jax.merging import mergeable_groups
 from hindsight_jax.plan import Plan
@@ -27,6 +28,7 @@ from hindsight_jax.settings import checked_grid
 MAX_BUDGET = 2_000_000_000  # per run; with one more episode it must fit an int32
 MAX_RUNS = 1_000_000  # per agent
 MAX_BINS = 100_000
+_BYTE_STEPS_PER_STRETCH, _NEURAL_STEPS_PER_STRETCH = 2**37, 2000
 
 
 @overload
@@ -48,7 +50,7 @@ def sweep(agents: Agent | Sequence[Agent], **arguments: Any) -> Result | list[Re
 @jax.jit
 def _train(plan: Plan) -> tuple[list[Result], jax.Array]:
     def train_batch(first: Any) -> tuple[list[Result], jax.Array]:
-        progress = plan.advance(plan.start(first), plan.num_runs - first, plan.bins.budget)
+        progress = _to_the_end(plan, plan.start(first), plan.num_runs - first)
         return plan.finish(progress), plan.impossible_episodes(progress)
 
     results, impossible = jax.lax.map(train_batch, jnp.arange(0, plan.num_runs, plan.batch))
@@ -56,8 +58,33 @@ def _train(plan: Plan) -> tuple[list[Result], jax.Array]:
     return plan.on_every_host((plan.labelled(by_run), impossible.sum(axis=0)))
 
 
+def _to_the_end(plan: Plan, progress: tuple[Progress, ...], count: Any) -> tuple[Progress, ...]:
+    """XLA aborts if a CPU device waits a minute for another, so they meet on the way."""
+    budget = plan.bins.budget
+    if len(plan.devices) == 1 or plan.devices[0].platform != "cpu":
+        return plan.advance(progress, count, budget)
+    stretch = _stretch(plan, size_of(progress) // len(plan.devices))
+
+    def go_on(reached: tuple[tuple[Progress, ...], jax.Array]) -> tuple[Any, jax.Array]:
+        progress, done = reached
+        progress = plan.advance(progress, count, done + jnp.minimum(stretch, budget - done))
+        clocks = jnp.stack([runs.tally.clock for runs, _ in progress])
+        return progress, clocks.min(where=jnp.arange(plan.batch) < count, initial=budget)
+
+    return jax.lax.while_loop(lambda reached: reached[1] < budget, go_on, (progress, 0))[0]
+
+
+def _stretch(plan: Plan, bytes_per_device: int) -> int:
+    """Episodes or steps that take a few seconds at most. A step's cost follows its run's size."""
+    steps = min(_BYTE_STEPS_PER_STRETCH // bytes_per_device, MAX_BUDGET)
+    if not all(agent.plays_in_lanes for agent in plan.agents):
+        steps = min(steps, _NEURAL_STEPS_PER_STRETCH)
+    steps_each = 1 if plan.bins.unit == "steps" else max(agent.horizon for agent in plan.agents)
+    return max(1, steps // steps_each)
+
+
 def check_possible(plan: Plan, impossible_episodes: jax.Array) -> None:
-    for agent, count in zip(plan.agents, np.asarray(impossible_episodes), strict=True):
+    for agent, count in zip(plan.agents, np.asarray(impossible_episodes).sum(axis=0), strict=True):
         if count:
             raise ImpossibleHistoryError(
                 f"{agent.env.name} produced {count:,.0f} episodes that the hindsight model "

@@ -16,13 +16,24 @@ def tagged_calls(function, *arguments):
     return jax.jit(function).lower(*arguments).as_text().count("xla_cpu_small_call")
 
 
+def segment_sums(terms, groups):
+    return jax.ops.segment_sum(terms, groups, len(terms))
+
+
 @pytest.mark.parametrize(
     ("body", "size", "is_tagged"),
     [
         (lambda x: x / x.sum(), 4095, True),
         (lambda x: x / x.sum(), 4096, False),
         (lambda x: jnp.cumsum(x) / x.max(), 300, True),
-        (lambda x: x.at[jnp.array([0, 2])].add(1), 8, False),
+        (lambda x: x.at[jnp.array([0, 2, 2, 8, -1])].add(x[:5]), 8, True),
+        (lambda x: x.at[jnp.array([7, 2, 9])].max(x[:3] + 1, mode="clip"), 8, True),
+        (
+            lambda x: jax.vmap(segment_sums)(x.reshape(2, 4), jnp.eye(2, 4, dtype=int)).ravel(),
+            8,
+            True,
+        ),
+        (lambda x: x.reshape(4, 2).at[jnp.array([0, 2])].add(1).ravel(), 8, False),
         (jnp.sort, 8, False),
         (lambda x: x + 1, 0, False),
     ],
@@ -42,13 +53,9 @@ def test_a_loop_gives_the_same_with_or_without_the_tag(body, size, is_tagged):
 @pytest.mark.parametrize("baseline", hj.BASELINES)
 def test_the_whole_cpu_schedule_is_one_kernel(baseline, monkeypatch):
     # One operation that the emitter lacks would cost a factor of three, and change no result.
-    verdicts, is_emittable = [], kernel._is_emittable
-    monkeypatch.setattr(
-        kernel, "_is_emittable", lambda jaxpr: verdicts.append(is_emittable(jaxpr)) or verdicts[-1]
-    )
+    monkeypatch.setattr(kernel, "NotEmittableError", ())  # It is then not caught.
     plan = hj.plan_sweep(hj.reinforce(FourGridworld(), baseline=baseline), seeds=100, episodes=7)
     assert tagged_calls(lambda plan: plan.advance(Plan.start(plan), 100, 7), plan)
-    assert all(verdicts)
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ from jax import lax
 
 from hindsight_jax.environment import FiniteParams
 from hindsight_jax.errors import InputError, check_count
-from hindsight_jax.evidence import Evidence, SharedBranches, same_reward
+from hindsight_jax.evidence import Evidence, Pools, SharedBranches, same_reward
 from hindsight_jax.finite import FiniteEnv
 from hindsight_jax.pomdp import POMDP, FiniteState, Labels
 from hindsight_jax.ragged import bounds_by
@@ -52,8 +52,8 @@ class _BySight(NamedTuple):
     """For inference: outcomes sorted by action, observation and ending, and padded likewise."""
 
     bounds: Any  # [A × O × 2 + 1]
-    outcomes: tuple[Any, Any, Any, Any]  # leader, log probability, next state, reward
-    leaders: Any  # [A, Z] the first state that has the same row
+    outcomes: tuple[Any, Any, Any, Any]  # source, log probability, next state, reward
+    pools: Pools | None  # by action, of the states that have the same row
     pay: Any  # [A, Z]
 
 
@@ -159,15 +159,14 @@ class TableEnv(FiniteEnv):
         sight = self._sight(step.action, step.next_obs, step.terminated)
         first, end = _slice(by_sight.bounds, sight, 2)
         source, log_probs, reached, reward = _slice(by_sight.outcomes, first, self._longest_sight)
-        leaders, pay = get_row((by_sight.leaders, by_sight.pay), step.action)
+        pools, pay = get_row((by_sight.pools, by_sight.pay), step.action)
 
         def fits(stated: jax.Array) -> jax.Array:
             return jnp.isnan(stated) | same_reward(stated, step.reward) | (not uses_rewards)
 
         is_listed = jnp.arange(self._longest_sight) < end - first
         log_probs = jnp.where(is_listed & fits(reward), log_probs, -jnp.inf)
-        leaders = leaders if self._shares_rows else None
-        return SharedBranches(fits(pay), leaders, source, log_probs, reached)
+        return SharedBranches(fits(pay), pools, source, log_probs, reached)
 
     def _paid(self, listed: Outcomes, pay: jax.Array) -> Outcomes:
         reward = jnp.where(jnp.isnan(pay), jnp.nan_to_num(listed.reward), pay)
@@ -181,26 +180,27 @@ class TableEnv(FiniteEnv):
         lengths = np.diff(bounds)
         _, first_case = np.unique(row_of, return_index=True)
         leader_of_row, action_of_row = np.divmod(first_case, self.num_actions)
-        leader, action = np.repeat(leader_of_row, lengths), np.repeat(action_of_row, lengths)
+        pools = _pools(row_of.T) if len(lengths) < row_of.size else None
+        source_of_row = pools.source_of[action_of_row, leader_of_row] if pools else leader_of_row
+        source, action = np.repeat(source_of_row, lengths), np.repeat(action_of_row, lengths)
         sight = self._sight(action, listed.obs, listed.terminated)
         order = np.argsort(sight, kind="stable")
         sight_bounds = bounds_by(sight, self.num_actions * self.num_observations * 2)
         self._longest_row = int(lengths.max())
         self._longest_sight = int(np.diff(sight_bounds).max())
-        self._shares_rows = len(lengths) < row_of.size
-        self._is_fixed = not self._shares_rows and np.array_equal(listed.hidden, leader)
+        self._is_fixed = pools is None and np.array_equal(listed.hidden, source)
 
         def padded(tree: Any, extra: int) -> Any:
             return jax.tree.map(lambda field: np.pad(field, (0, extra)), tree)
 
         rows = (bounds[row_of.ravel()], bounds[row_of.ravel() + 1] - 1, pay.ravel())
-        seen = (leader, np.log(listed.prob), listed.hidden, listed.reward)
+        seen = (source, np.log(listed.prob), listed.hidden, listed.reward)
         self._on_host = (
             _ByRow(rows, padded(listed, self._longest_row), self._table.cumulative()),
             _BySight(
                 sight_bounds,
                 padded(tuple(field[order] for field in seen), self._longest_sight),
-                leader_of_row[row_of].T,
+                pools,
                 pay.T,
             ),
         )
@@ -215,6 +215,21 @@ class TableEnv(FiniteEnv):
                     lambda array: jnp.asarray(array.astype(dtypes[array.dtype.kind])), self._on_host
                 )
         return self._arrays[precision]
+
+
+def _pools(row_of: np.ndarray) -> Pools:
+    """From each action's and state's row. Inference then pays only for the states that share."""
+    is_member = np.bincount(row_of.ravel())[row_of] > 1
+    (actions, states), most = row_of.shape, is_member.sum(axis=1).max()
+    members, pool_of = np.zeros((actions, most), int), np.full((actions, most), most // 2)
+    source_of = np.tile(np.arange(states), (actions, 1))
+    for action in np.flatnonzero(is_member.any(axis=1)):
+        own = np.flatnonzero(is_member[action])
+        _, numbers = np.unique(row_of[action, own], return_inverse=True)
+        members[action, : len(own)], pool_of[action, : len(own)] = own, numbers
+        source_of[action, own] = states + numbers
+    tables: Any = members, pool_of, source_of
+    return Pools(*tables)
 
 
 def _slice(tree: Any, first: jax.Array, size: int) -> Any:

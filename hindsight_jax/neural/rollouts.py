@@ -71,7 +71,9 @@ def play_rollout(
     )
     last = as_rows(playing.position)
     no_move, *no_flags = blank_rows(get_row(rows[2], 0), 1)
-    *_, trace = jax.vmap(partial(player.actor.step, weights))(playing.carry, playing.position.seen, None)
+    *_, trace = jax.vmap(partial(player.actor.step, weights))(
+        playing.carry, playing.position.seen, None
+    )
     no_move = _with_features(no_move._replace(trace=as_rows(trace)))
     before, after, flags = stacked(rows, (last, last, (no_move, *no_flags)))
     moves, is_step, goes_on, ends = flags
