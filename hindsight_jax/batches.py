@@ -4,11 +4,11 @@ import math
 from typing import Any
 
 import jax
+import numpy as np
 
-from hindsight_jax.agents.neural import NeuralAgent
-from hindsight_jax.agents.reinforce import Reinforce
+from hindsight_jax.agents.base import Agent
 from hindsight_jax.errors import InputError, check_range
-from hindsight_jax.plan import Plan
+from hindsight_jax.plan import Plan, first_state
 
 GIB = 2**30
 MAX_GIB = 8  # of results, or of runs that must all be held at once
@@ -24,12 +24,8 @@ _COPIES_OF_A_STEP = 4
 def in_batches(plan: Plan, gib_per_device: float | None) -> Plan:
     """The plan, with the largest batch that fits. The size does not depend on what is free now."""
     if gib_per_device is None:
-        gib_per_device = _default_gib(plan)
+        gib_per_device = default_gib(plan.devices[0].platform)
     check_range("memory", gib_per_device)
-    for agent in plan.agents:
-        if isinstance(agent, NeuralAgent):
-            advice = "Use a shorter horizon, or fewer episodes or environments per update"
-            check_fits("the episodes of one update", [_played(agent)] * _COPIES_OF_A_STEP, advice)
     per_device = max(1, int(gib_per_device * GIB / bytes_per_run(plan)))
     return evenly(plan.with_batch(per_device * len(plan.devices)))
 
@@ -41,12 +37,13 @@ def evenly(plan: Plan) -> Plan:
 
 def bytes_per_run(plan: Plan) -> float:
     """What training takes for one seed and setting of every agent, erring on the high side."""
-    states = [size_of(each) / plan.batch for each in jax.eval_shape(Plan.start, plan)]
+    states = [size_of(each) / plan.batch for each in plan.shapes()]
+    held = [_held_bytes(agent, plan.schedule) for agent in plan.agents]
     if plan.schedule == "cpu":
         return _COPIES_OF_A_RUN * sum(states)
     # A merged run carries the tables, and computes the terms, of its whole group.
     return sum(
-        len(group) * (_COPIES_OF_A_RUN * states[i] + _episode_bytes(plan.agents[i]))
+        len(group) * (_COPIES_OF_A_RUN * states[i] + held[i])
         for group in plan.groups
         for i in group
     )
@@ -57,25 +54,20 @@ def check_fits(what: str, shapes: Any, advice: str) -> None:
         raise InputError(f"{what} take {gib:,.1f} GiB, and the limit is {MAX_GIB} GiB. {advice}")
 
 
-def _episode_bytes(agent: Any) -> float:
-    if isinstance(agent, NeuralAgent):
-        return _COPIES_OF_A_STEP * size_of(_played(agent))
-
-    def one_step(agent: Reinforce) -> Any:
-        rollout = agent.rollout(agent.init(jax.random.key(0)))
-        row = jax.tree.map(lambda table: table[0], rollout.policy_params)
-        posterior = jax.numpy.zeros(agent.task.model.num_hidden)
-        return rollout.play_steps(rollout.start(), 1), row, posterior
-
-    return _COPIES_OF_A_STEP * agent.task.horizon * size_of(jax.eval_shape(one_step, agent))
+def _held_bytes(agent: Agent, schedule: str) -> int:
+    if agent.plays_in_lanes and schedule == "cpu":  # Those take an episode step by step.
+        return 0
+    state = jax.eval_shape(first_state, agent, np.uint32(0), {})
+    held = [jax.eval_shape(agent.held, state)] * _COPIES_OF_A_STEP
+    if not agent.plays_in_lanes:
+        advice = "Use a shorter horizon, or fewer episodes or environments per update"
+        check_fits("the episodes of one update", held, advice)
+    return size_of(held)
 
 
-def _played(agent: NeuralAgent) -> Any:
-    return jax.eval_shape(lambda: agent.held(agent.init(jax.random.key(0))))
-
-
-def _default_gib(plan: Plan) -> float:
-    device = jax.local_devices(backend=plan.devices[0].platform)[0]
+def default_gib(platform: str) -> float:
+    """What training may take of each device."""
+    device = jax.local_devices(backend=platform)[0]
     if device.platform == "cpu":
         return _CPU_GIB
     return _SHARE_OF_AN_ACCELERATOR * device.memory_stats()["bytes_limit"] / GIB

@@ -33,19 +33,6 @@ def streams_at(stream: jax.Array, episode: ArrayLike, time: ArrayLike) -> jax.Ar
     return jnp.stack(_hash(stream, episode, jnp.asarray(time) + FOR_LEARNING), axis=-1)
 
 
-def chances(
-    stream: jax.Array, episode: ArrayLike, time: ArrayLike, as_keys: bool
-) -> tuple[jax.Array, jax.Array]:
-    """A uniform for the action, and a uniform or a key for the environment."""
-    for_action, for_env = uniform_pairs(stream, episode, time)
-    return for_action, keys_at(stream, episode, time) if as_keys else for_env
-
-
-def start_chance(stream: jax.Array, episode: ArrayLike, as_key: bool) -> jax.Array:
-    uniform, key = chances(stream, episode, -1, as_key)
-    return key if as_key else uniform
-
-
 def _hash(stream: jax.Array, episode: ArrayLike, time: ArrayLike) -> list[jax.Array]:
     counters = (jnp.asarray(counter).astype(jnp.uint32) for counter in (episode, time))
     # Stacking maps all four words alike under vmap. The hash's CPU lowering fails otherwise.

@@ -3,7 +3,7 @@
 import dataclasses
 import difflib
 import operator
-from collections.abc import Collection, Hashable
+from collections.abc import Collection, Hashable, Mapping
 from functools import cached_property
 from typing import Any
 
@@ -60,7 +60,7 @@ def check_comparable(part: Any) -> None:
         )
 
 
-def find_part(kind: str, choice: Any, known: dict[str, Any], base: type) -> Any:
+def find_part(kind: str, choice: Any, known: Mapping[str, Any], base: type) -> Any:
     """A policy or a baseline, given by name or as an object."""
     if isinstance(choice, str):
         check_name(kind, choice, known)

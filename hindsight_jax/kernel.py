@@ -5,6 +5,7 @@ step does. It emits a loop whole only if the loop is tiny, or is a call tagged `
 We tag the loops that its emitter can handle. The tag changes their speed and nothing else.
 """
 
+import functools
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, TypeVar
@@ -77,5 +78,10 @@ def _true_after_reading(inputs: Any) -> jax.Array:
         jax.random.key_data(leaf) if jnp.issubdtype(leaf.dtype, jax.dtypes.prng_key) else leaf
         for leaf in jax.tree.leaves(inputs)
     ]
-    nonzero = sum(((array.ravel()[0] != 0).astype(jnp.int32) for array in arrays), jnp.int32(0))
-    return nonzero <= len(arrays)
+    firsts = [_is_first_nonzero(array) for array in arrays]
+    return functools.reduce(lax.add, firsts) <= len(arrays)
+
+
+@jax.jit  # Many inputs have one shape, and then share a trace.
+def _is_first_nonzero(array: jax.Array) -> jax.Array:
+    return (array.ravel()[0] != 0).astype(jnp.int32)

@@ -23,6 +23,12 @@ from hindsight_jax.settings import with_settings
 _BY_RUN = PartitionSpec("runs")
 
 
+@jax.jit
+def first_state(agent: Agent, seed: jax.Array, settings: dict[str, jax.Array]) -> Any:
+    """Jitted, so that all who ask for it or for its shapes share one trace."""
+    return with_settings(agent, **settings).init(jax.random.key(seed, impl="threefry2x32"))
+
+
 class Plan(struct.PyTreeNode):
     """Every agent, at every point of the grid, with every seed. Build it with `plan_sweep`.
 
@@ -64,8 +70,7 @@ class Plan(struct.PyTreeNode):
 
         def start_agent(seeds: jax.Array, values: list[jax.Array], agent: Agent) -> Progress:
             def start_run(seed: jax.Array, settings: dict[str, jax.Array]) -> Progress:
-                key = jax.random.key(seed, impl="threefry2x32")
-                state = with_settings(agent, **settings).init(key)
+                state = first_state(agent, seed, settings)
                 tally = Tally.blank(len(agent.own_metrics))
                 run = Run(settings, jnp.int32(0), state, tally)
                 return Progress(run, blank_rows(tally.in_bin, self.bins.count))
@@ -76,6 +81,10 @@ class Plan(struct.PyTreeNode):
             return tuple(map(partial(start_agent, seeds, values), agents))
 
         return self._by_device(start_all, seeds, values)
+
+    def shapes(self) -> tuple[Progress, ...]:
+        """Those of what `start` gives."""
+        return jax.eval_shape(Plan.start, self.replace(devices=self.devices[:1]))
 
     def advance(
         self, progress: tuple[Progress, ...], count: Any, until: Any

@@ -129,6 +129,11 @@ class POMDP(Environment):
                 f"{theirs[0]} observations and {theirs[1]} actions, against {ours[0]} and {ours[1]}"
             )
 
+    @property
+    def has_likelihood(self) -> bool:
+        """Whether its steps can be weighed, as beliefs and exact hindsight need."""
+        return True
+
     def weigh_start(self, obs: jax.Array, reading: Any, params: FiniteParams) -> jax.Array:
         """[Z] log Pr(Z_0 = z, the first observation)."""
         raise NotImplementedError

@@ -1,4 +1,4 @@
-"""Playing an episode: the policy, the simulator and the belief, a step at a time."""
+"""Playing with a tabular policy, which knows the belief or keeps a memory."""
 
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -8,13 +8,13 @@ import jax.numpy as jnp
 from flax import struct
 from jax import lax
 
-from hindsight_jax.draws import chances, pick, start_chance
+from hindsight_jax.actions import Categorical
 from hindsight_jax.environment import FiniteParams
 from hindsight_jax.filtering import Filter
+from hindsight_jax.playing import Chances, Game
 from hindsight_jax.policies import Policy
 from hindsight_jax.pomdp import POMDP, FiniteState
 from hindsight_jax.rows import get_row
-from hindsight_jax.short_axes import largest, total
 from hindsight_jax.trajectory import Step, Trajectory
 
 
@@ -40,9 +40,16 @@ class Rollout(struct.PyTreeNode):
     stream: jax.Array
     episode: jax.Array
 
+    @property
+    def game(self) -> Game:
+        return Game(self.env, self.env_params, self._actions)
+
+    @property
+    def _actions(self) -> Categorical:
+        return Categorical(self.env.num_actions)
+
     def start(self) -> Position:
-        chance = start_chance(self.stream, self.episode, self.env.draws_from_keys)
-        state = self.env.draw_start(chance, self.env_params)
+        state = self.game.start(self.stream, self.episode)
         return Position(state, *self.first_knowledge(state.obs, state.reading), jnp.ones((), float))
 
     def first_knowledge(self, obs: jax.Array, reading: Any = None) -> tuple[Any, Any]:
@@ -59,8 +66,7 @@ class Rollout(struct.PyTreeNode):
         )
 
     def is_over(self, position: Position) -> jax.Array:
-        state = position.state
-        return state.terminated | (state.time >= self.env_params.max_steps_in_episode)
+        return self.game.is_over(position.state.terminated, position.state.time)
 
     def belief(self, filtered: Any) -> Any:
         return None if self.filter is None else self.filter.belief(filtered)
@@ -80,16 +86,14 @@ class Rollout(struct.PyTreeNode):
     def unrolled(self, start: Position, count: int, unroll: int = 1) -> tuple[Position, Step]:
         """The next `count` steps and the position after each, heedless of the end."""
         times = start.state.time + jnp.arange(count, dtype=jnp.int32)
-        drawn = chances(self.stream, self.episode, times, self.env.draws_from_keys)
+        drawn = self.game.chances(self.stream, self.episode, times)
         return lax.scan(self._step, start, drawn, unroll=unroll)[1]
 
-    def _step(self, position: Position, drawn: Any) -> tuple[Position, Any]:
+    def _step(self, position: Position, drawn: Chances) -> tuple[Position, Any]:
         state, filtered, memory, discounting = position
         belief = self.belief(filtered)
         logits = self.policy.logits_given(get_row(self.policy_params, state.obs), belief, memory)
-        weights = jnp.exp(logits - largest(logits))
-        action = pick(weights, drawn[0])
-        reached, reward = self.env.draw_step(drawn[1], state, action, self.env_params)
+        action, reached, reward = self.game.step(state, logits, drawn)
         step = Step(
             obs=state.obs,
             action=action,
@@ -99,7 +103,7 @@ class Rollout(struct.PyTreeNode):
             hidden=state.hidden,
             belief=belief if self.records_belief else None,
             filtered=filtered if self.records_carry else None,
-            action_probs=weights / total(weights),
+            action_probs=self._actions.probs(logits),
             discounting=discounting,
             memory=memory,
             reading=state.reading,

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 from jax.typing import ArrayLike
 
@@ -16,10 +17,12 @@ Tree = TypeVar("Tree")
 def get_row(tree: Tree, *index: ArrayLike) -> Tree:
     """`array[index]`, for scalar indices that are not negative."""
 
+    corner = _corner(index, tree)
+
     def get(array: jax.Array) -> jax.Array:
         rest = array.shape[len(index) :]
         sizes = (1,) * len(index) + rest
-        return lax.dynamic_slice(array, _corner(index, array.ndim), sizes).reshape(rest)
+        return lax.reshape(lax.dynamic_slice(array, corner[: array.ndim], sizes), rest)
 
     return jax.tree.map(get, tree)
 
@@ -30,8 +33,9 @@ def set_row(tree: Tree, *index: ArrayLike, to: Tree) -> Tree:
 
 
 def set_rows(tree: Tree, *start: ArrayLike, to: Tree) -> Tree:
+    corner = _corner(start, tree)
     return jax.tree.map(
-        lambda array, rows: lax.dynamic_update_slice(array, rows, _corner(start, array.ndim)),
+        lambda array, rows: lax.dynamic_update_slice(array, rows, corner[: array.ndim]),
         tree,
         to,
     )
@@ -75,8 +79,10 @@ def or_one(unit: jax.Array) -> jax.Array:
     return jnp.where(unit > 0, unit, 1)
 
 
-def _corner(index: tuple[ArrayLike, ...], ndim: int) -> list[Any]:
+def _corner(index: tuple[ArrayLike, ...], tree: Any) -> list[Any]:
     # Unsigned indices spare XLA the handling of negative ones.
-    return [jnp.asarray(i).astype(jnp.uint32) for i in index] + [jnp.uint32(0)] * (
-        ndim - len(index)
-    )
+    given = [
+        np.uint32(i) if isinstance(i, int) else lax.convert_element_type(i, np.uint32)
+        for i in index
+    ]
+    return given + [np.uint32(0)] * max(map(np.ndim, jax.tree.leaves(tree)), default=0)

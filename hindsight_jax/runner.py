@@ -57,7 +57,7 @@ class Batch:
         self._seconds_per_chunk = seconds_per_chunk
         # NumPy arrays belong to no device, so they serve any host's.
         self.plan: Plan = jax.device_get(plan)
-        self._start, self._advance, self._finish = _compiled(self.plan)
+        self._start, self._advance, self._finish = self.programs = _compiled(self.plan)
         self.begin(range(0))
         self.chunk = _SMALLEST_CHUNK[plan.bins.unit]  # the length that suits the next one
         self.compile_seconds = time.perf_counter() - began
@@ -67,7 +67,7 @@ class Batch:
         """Take up these runs, untrained. There may be at most `plan.batch` of them."""
         self.runs, self.done = runs, 0
         self._progress: tuple[Progress, ...] = ()  # Two batches may not fit.
-        self._progress = self._start(self.plan, np.int32(runs.start))
+        self._progress = jax.block_until_ready(self._start(self.plan, np.int32(runs.start)))
 
     def advance(self, until: int) -> None:
         """Train for one chunk: until each run has had this many episodes or steps."""
@@ -128,7 +128,7 @@ class Runner:
 
     def __init__(self, plan: Plan, on_progress: Callable[[int], None] = lambda done: None) -> None:
         self._plan = plan.with_batch(plan.num_runs)
-        shapes = jax.eval_shape(Plan.start, self._plan)
+        shapes = self._plan.shapes()
         check_fits("these runs' states and logs", shapes, "`sweep` would train them in batches")
         self._batch, self._on_progress = Batch(self._plan), on_progress
         self._batch.begin(range(plan.num_runs))

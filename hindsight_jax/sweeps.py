@@ -71,7 +71,8 @@ def _to_the_end(plan: Plan, progress: tuple[Progress, ...], count: Any) -> tuple
         clocks = jnp.stack([runs.tally.clock for runs, _ in progress])
         return progress, clocks.min(where=jnp.arange(plan.batch) < count, initial=budget)
 
-    return jax.lax.while_loop(lambda reached: reached[1] < budget, go_on, (progress, 0))[0]
+    first = progress, jnp.int32(0)
+    return jax.lax.while_loop(lambda reached: reached[1] < budget, go_on, first)[0]
 
 
 def _stretch(plan: Plan, bytes_per_device: int) -> int:
@@ -148,7 +149,7 @@ def plan_sweep(
     ).with_batch(runs)
     check_fits(
         "these runs' trained parameters and curves",
-        jax.eval_shape(lambda plan: plan.finish(plan.start()), plan),
+        jax.eval_shape(Plan.finish, plan, plan.shapes()),
         "Use fewer bins, or split the seeds among several sweeps",
     )
     return in_batches(plan, memory)

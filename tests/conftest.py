@@ -68,7 +68,7 @@ def optimised():
 def hindsight(tmp_path, monkeypatch, capsys):
     """Runs a command in an empty folder, and returns what it printed."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("hindsight_experiments.process.prepare", lambda distributed: None)
+    monkeypatch.setattr("hindsight_experiments.process.prepare", lambda **_: None)
     monkeypatch.setattr(sys, "path", [str(tmp_path), *sys.path])
 
     def run(command):

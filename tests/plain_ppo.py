@@ -23,13 +23,22 @@ def episodes_in(column):
     return episodes
 
 
+def repeated(weights, copies):
+    return jax.tree.map(lambda leaf: np.repeat(leaf[None], copies, axis=0), weights)
+
+
 class PlainPPO:
+    """A critic without a history of its own reads the actor's."""
+
     def __init__(self, actor, critic, **settings):
         self.weights = {"actor": actor, "critic": critic}
         vars(self).update(settings)
 
     def outputs(self, name, episode, weights=None):
-        weights = weights or jax.tree.map(lambda leaf: leaf[None], self.weights[name])
+        weights = weights or repeated(self.weights[name], 1)
+        if not weights["history"]:
+            copies = len(weights["head"]["output"]["bias"])
+            weights = weights | {"history": repeated(self.weights["actor"]["history"], copies)}
         return outputs(weights, episode, None, self.start_token)
 
     def log_probs(self, episode, weights=None):
@@ -68,6 +77,11 @@ class PlainPPO:
                         gained = np.sign(step["advantage"]) * (ratios[-1] - 1)
                         gain += (gained < self.clip_range) * ratio * step["advantage"] / scale
                         gain -= self.entropy_weight * np.sum(np.exp(log_probs) * log_probs, axis=0)
+                if not self.weights["critic"]["history"]:
+                    critic = repeated(self.weights["critic"], len(gain))
+                    gain += self.value_weight * critic_gain(
+                        critic | {"history": weights["history"]}
+                    )
                 return gain
 
             def critic_gain(weights, episodes=episodes):
@@ -79,12 +93,16 @@ class PlainPPO:
                     )
                 )
 
-            self.ascend("actor", actor_gain, self.step_size, len(column))
-            self.ascend("critic", critic_gain, self.baseline_step_size, len(column))
+            self.weights = {
+                "actor": self.ascended("actor", actor_gain, self.step_size, len(column)),
+                "critic": self.ascended(
+                    "critic", critic_gain, self.baseline_step_size, len(column)
+                ),
+            }
         return np.array(ratios)
 
-    def ascend(self, name, gain, rate, count):
+    def ascended(self, name, gain, rate, count):
         gradient = gradient_of(lambda weights: gain(weights) / count, self.weights[name])
         norm = np.sqrt(sum(np.sum(leaf**2) for leaf in jax.tree.leaves(gradient)))
         rate *= min(1, self.max_gradient_norm / norm)
-        self.weights[name] = jax.tree.map(lambda w, g: w + rate * g, self.weights[name], gradient)
+        return jax.tree.map(lambda w, g: w + rate * g, self.weights[name], gradient)

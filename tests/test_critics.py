@@ -15,7 +15,7 @@ import hindsight_jax as hj
 import reference
 import streams
 from hindsight_envs import CarFlag, Cleaner, HeavenHell, MemoryFourRooms
-from hindsight_jax.critics.base import Facts, Sizes, Target
+from hindsight_jax.baselines.critic import Facts, Sizes, Target
 from hindsight_jax.layers import MLP, Embedding
 from models import random_arrays, random_model, written_out
 from small_networks import randomised, small

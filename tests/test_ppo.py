@@ -19,9 +19,9 @@ from scipy import stats
 
 import hindsight_jax as hj
 from hindsight_envs import Shopping
+from hindsight_jax.actions import Gaussian
 from hindsight_jax.layers import GRU, MLP
 from hindsight_jax.logs import Bins, Metrics, Tally
-from hindsight_jax.neural.actions import Gaussian
 from plain_ppo import PlainPPO, episodes_in
 from small_networks import randomised, small
 
@@ -33,6 +33,7 @@ SETTINGS = {
     "td_lambda": 0.7,
     "clip_range": 0.1,
     "max_gradient_norm": 0.8,
+    "value_weight": 0.6,
 }
 AGENT = hj.ppo(
     ENV,
@@ -51,8 +52,9 @@ def iterate(agent, state):
 
 
 @cache
-def first_state():
-    state, params = jax.jit(AGENT.init)(jax.random.key(0)), randomised(AGENT)
+def first_state(shared_trunk=False):
+    agent = AGENT.replace(shared_trunk=shared_trunk)
+    state, params = jax.jit(agent.init)(jax.random.key(0)), randomised(agent)
     # A policy that buys often, so that some episodes end before the limit.
     policy = jax.tree.map(lambda leaf: leaf / 2, params.policy)
     policy["head"]["output"]["bias"][-1] = 1
@@ -63,19 +65,19 @@ def with_settings(**settings):
     return AGENT.replace(**jax.tree.map(np.float32, settings))
 
 
-def plain_version():
-    actor, (critic, _), _ = jax.tree.map(lambda leaf: np.asarray(leaf, float), first_state().params)
+def plain_version(state):
+    actor, (critic, _), _ = jax.tree.map(lambda leaf: np.asarray(leaf, float), state.params)
     return PlainPPO(actor, critic, start_token=ENV.start_token, discount=DISCOUNT, **SETTINGS)
 
 
 def steps_of(rollout):
-    experience = jax.device_get(rollout.experience)
+    experience = jax.device_get(rollout.played.experience)
     now, after = experience.state, experience.next_state
     fields = {
         **{"time": now.time, "obs": now.obs, "state": ENV.state_index(now.obs, now.hidden)},
         **{"next_obs": after.obs, "next_state": ENV.state_index(after.obs, after.hidden)},
         **{"terminated": after.terminated, "action": experience.next.action},
-        **{"reward": experience.next.reward, "logits": rollout.moves.logits},
+        **{"reward": experience.next.reward, "logits": rollout.played.moves.logits},
     }
     fields = jax.device_get(fields)
     return [
@@ -84,9 +86,12 @@ def steps_of(rollout):
     ]
 
 
-def test_an_update_matches_the_plain_version():
-    rollout, state, _ = iterate(AGENT, first_state())
-    columns, start = steps_of(rollout), plain_version()
+@pytest.mark.parametrize("shared_trunk", [False, True])
+def test_an_update_matches_the_plain_version(shared_trunk):
+    first = first_state(True) if shared_trunk else first_state()
+    assert bool(first.params.baseline.weights["history"]) != shared_trunk
+    rollout, state, _ = iterate(AGENT.replace(shared_trunk=shared_trunk), first)
+    columns, start = steps_of(rollout), plain_version(first)
     start.assess(columns, float(state.params.baseline.unit))
     ours, gaps = {"actor": state.params.policy, "critic": state.params.baseline.weights}, []
     # Each epoch takes the two environments in an order of its own.
@@ -100,7 +105,7 @@ def test_an_update_matches_the_plain_version():
 
 def test_episodes_go_on_across_rollouts_and_end_as_they_should():
     """The plain version knows of no resets: it reads every episode from its own start."""
-    agent, plain = with_settings(step_size=0, baseline_step_size=0), plain_version()
+    agent, plain = with_settings(step_size=0, baseline_step_size=0), plain_version(first_state())
     state, columns, logged = first_state(), [[], []], [[], []]
     for _ in range(8):
         rollout, state, metrics = iterate(agent, state)
@@ -145,6 +150,16 @@ def test_the_first_ratio_is_one_in_the_middle_of_episodes():
         for clip in (1e-5, 10)
     )
     assert narrow == pytest.approx(wide, rel=1e-6) and wide > 0.01
+
+
+@pytest.mark.parametrize(
+    ("policy", "baseline"), [("recurrent", "state"), ("window-2", "counterfactual")]
+)
+def test_any_critic_can_share_the_trunk(policy, baseline):
+    agent = hj.ppo(ENV, policy, baseline, networks=small(ENV), shared_trunk=True)
+    state = jax.eval_shape(agent.init, jax.random.key(0))
+    assert not state.params.baseline.weights["history"]
+    assert jax.eval_shape(agent.step, state)[0] == state
 
 
 def test_counters_neither_overflow_nor_stall():

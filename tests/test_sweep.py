@@ -11,6 +11,7 @@ import hindsight_jax as hj
 from hindsight_envs import Fork, FourGridworld, Traffic, TrafficMDP
 from hindsight_jax.baselines import PosteriorBaseline
 from hindsight_jax.logs import Bins, Metrics, Tally, means
+from hindsight_jax.runner import Batch
 from models import one_observation_model, random_model
 
 SCHEDULES = ["cpu", "accelerator"]
@@ -245,3 +246,20 @@ def test_a_hindsight_model_is_checked_with_the_parameters_given():
     faulty.steps["prob"][1, 2, 0] = 0.01
     with pytest.raises(hj.InputError, match="do not sum to 1"):
         hj.reinforce(env, env_params=params, hindsight=hj.ExactHindsight(env, faulty))
+
+
+COLLECTIVES = ("all-reduce", "all-gather", "all-to-all", "collective-permute")
+
+
+def test_no_device_waits_long_for_another(monkeypatch):
+    """XLA aborts after a minute of that. A chunk has no waits, and a whole sweep short ones."""
+    agent, size = hj.reinforce(Traffic()), {"seeds": 5, "episodes": 30}
+    batch = Batch(hj.plan_sweep(agent, **size))
+    assert len(batch.plan.devices) == 3
+    assert not [name for name in COLLECTIVES for each in batch.programs if name in each.as_text()]
+    batch.begin(range(5))
+    batch.advance(30)
+    monkeypatch.setattr("hindsight_jax.sweeps._stretch", lambda *_: 7)
+    in_stretches = hj.sweep(agent, **size)
+    np.testing.assert_array_equal(in_stretches.curves.returns, batch.results()[0].curves.returns)
+    np.testing.assert_array_equal(in_stretches.params.policy, batch.results()[0].params.policy)

@@ -8,13 +8,12 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from hindsight_experiments.figures import COLOURS, figure_saved_as
+from hindsight_experiments.figures import COLOURS, PRIVILEGED, figure_saved_as
 from hindsight_experiments.report import Report, Table
 from hindsight_experiments.terminal import print_tables
 from hindsight_jax import Analysis, Estimate, Measurement
 from hindsight_jax.analysis.results import Estimator
 
-_PRIVILEGED = ("state", "observation-state", "history-state")
 _MARKS = {"exact": "", "sampled": "*", "approximate": "~", "unavailable": ""}
 _ROUNDING = 1e-12  # Below this part of the largest in its column, a number is shown as 0.
 _MEANINGS = {
@@ -139,7 +138,7 @@ def _cells(estimates: list[Estimate], scale: float = 0) -> list[str]:
 
 def _draw_curve(axes: Axes, name: str, variance: Estimate) -> None:
     times = np.arange(len(variance.value))
-    style: Any = {"linestyle": "dashed", "linewidth": 2} if name in _PRIVILEGED else {}
+    style: Any = {"linestyle": "dashed", "linewidth": 2} if name in PRIVILEGED else {}
     marker = "." if np.isfinite(variance.value).sum() <= 10 else ""
     label = name + _MARKS[variance.method]
     axes.plot(times, variance.value, color=COLOURS[name], label=label, marker=marker, **style)
@@ -159,7 +158,7 @@ def _draw_bars(axes: Axes, estimates: dict[str, Estimate], scale: float) -> None
         error_kw={"linewidth": 0.6},
     )
     for bar, name in zip(bars, estimates, strict=True):
-        bar.set_alpha(0.45 if name in _PRIVILEGED else 1)
+        bar.set_alpha(0.45 if name in PRIVILEGED else 1)
     labels = [
         "n/a" if e.method == "unavailable" else f"{e.value:.3g}{_MARKS[e.method]}" for e in rounded
     ]

@@ -1,6 +1,5 @@
 """Experiments made of cells, each an ordinary sweep in a folder of its own."""
 
-import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
@@ -8,7 +7,6 @@ from typing import Any
 
 from hindsight_experiments.configs import Config
 from hindsight_experiments.folders import Folder
-from hindsight_experiments.hosts import is_leader
 from hindsight_experiments.options import Reproduce, Running
 from hindsight_experiments.report import Report
 from hindsight_experiments.runs import Runs
@@ -41,8 +39,3 @@ def joined(reports: Mapping[str, Sequence[Report]]) -> Report:
         | {"device": ", ".join(dict.fromkeys(each["device"] for each in facts))},
         notes=[f"{note} ({'; '.join(cells)})" for note, cells in warned.items()],
     )
-
-
-def say(text: str) -> None:
-    if is_leader():
-        print(text, file=sys.stderr, flush=True)

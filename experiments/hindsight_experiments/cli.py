@@ -5,17 +5,17 @@ import signal
 import sys
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, get_args
+from typing import Any
 
 import tyro
 
-from hindsight_experiments.options import Options, Running, Sweep
+from hindsight_experiments.options import COMMANDS, Bench, Running, Sweep
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
     arguments = sys.argv[1:] if arguments is None else arguments
-    options: Options = tyro.extras.subcommand_cli_from_dict(
-        {command.__name__.lower(): command for command in get_args(Options)},
+    options: Any = tyro.extras.subcommand_cli_from_dict(
+        {command.__name__.lower(): command for command in COMMANDS},
         prog="hindsight",
         description="Policy gradients with hindsight baselines, under partial observability.",
         args=arguments,
@@ -39,11 +39,14 @@ def main(arguments: Sequence[str] | None = None) -> None:
         signal.signal(signal.SIGTERM, before)
 
 
-def _run(options: Options) -> None:
+def _run(options: Any) -> None:
     # These imports take seconds, so they wait until the flags are known to be sound.
     from hindsight_experiments import process
 
-    process.prepare(distributed=isinstance(options, Running) and options.distributed)
+    process.prepare(
+        distributed=isinstance(options, Running) and options.distributed,
+        with_cache=not isinstance(options, Bench),  # It would hide the time of compiling.
+    )
 
     from hindsight_experiments.hosts import LeftToLeader
     from hindsight_experiments.terminal import show

@@ -12,6 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
 from hindsight_experiments.statistics import mean, standard_error
+from hindsight_jax import BASELINES
 
 PAGE_WIDTH = 6.75  # inches, across two columns
 
@@ -31,6 +32,7 @@ COLOURS = {
     "optimal": "#56B4E9",
 }
 
+PRIVILEGED = [name for name, baseline in BASELINES.items() if baseline.uses_true_state]
 _STYLE: Any = {
     "font.size": 8,
     "axes.titlesize": 8,

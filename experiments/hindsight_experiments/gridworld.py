@@ -20,11 +20,12 @@ from hindsight_experiments.statistics import mean
 from hindsight_experiments.summaries import report_training
 from hindsight_experiments.training.named import Training
 from hindsight_experiments.world_pictures import draw_worlds
-from hindsight_jax import reinforce
+from hindsight_jax import Reinforce, reinforce
 
 POLICIES: dict[str, Any] = {"reactive": (0, (3, 1.5)), "belief": "solid"}  # with their line styles
 # With their line widths: the prior's return would hide behind the posterior's.
 BASELINES = {"observation": 1.1, "prior": 1.9, "posterior": 0.9}
+STEP_SIZES: dict[str, Any] = {"step_size": 0.01, "baseline_step_size": 0.02}
 EPISODES_PER_BIN = 100
 
 # Final returns and advantage errors from an independent simulation of our layouts, over 20 seeds.
@@ -37,17 +38,20 @@ _REFERENCE = xr.Dataset(
 )
 
 
+def make_agent(env: Any, policy: str, baseline: str) -> Reinforce:
+    return reinforce(env, policy, baseline, optimizer=optax.sgd, **STEP_SIZES)
+
+
 def training_for(options: Reproduce) -> Training:
     env = find_env("FourGridworld", options.layouts)
     seeds, episodes = (32, 4_000) if options.quick else (300, 20_000)
     return Training(
-        lambda _, policy, baseline: reinforce(env, policy, baseline, optimizer=optax.sgd),
+        lambda _, policy, baseline: make_agent(env, policy, baseline),
         {
             "env": [env.name],
             "policy": list(POLICIES),
             "baseline": list(BASELINES),
-            "step_size": [0.01],
-            "baseline_step_size": [0.02],
+            **{name: [size] for name, size in STEP_SIZES.items()},
         },
         options,
         seeds=seeds if options.seeds is None else options.seeds,

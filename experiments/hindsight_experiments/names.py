@@ -31,17 +31,25 @@ from hindsight_jax import (
     read_pomdp,
     reinforce,
 )
-from hindsight_jax.critics import Critic
+from hindsight_jax.baselines import Critic
 from hindsight_jax.errors import check_name
 from hindsight_jax.gymnax_envs import is_gymnax
 
 AGENTS: dict[str, Any] = {"reinforce": reinforce, "a2c": a2c, "ppo": ppo}
 
 _SIZED = rf"({'|'.join(SIZED)})-(\d{{1,9}})"
+_USUAL_SIZES = {"HeavenHell": [3, 4], "Shopping": [5, 6], "MemoryFourRooms": [7, 9]}
+_USUAL_SIZES |= {"KeyToDoor": [10], "NoisyKeyToDoor": [10]}
 
 
 class LayoutText(str):
     """Layouts that were read before, in place of their file."""
+
+
+def built_in_envs() -> list[Environment]:
+    """Each family at its usual sizes."""
+    made: list[Environment] = [make() for make in FIXED_SIZE]
+    return made + [SIZED[family](n) for family, sizes in _USUAL_SIZES.items() for n in sizes]
 
 
 def find_env(
@@ -120,6 +128,12 @@ def find_agent(name: Any) -> Any:
         return find_function(name)
     check_name("agent", name, AGENTS)
     return AGENTS[name]
+
+
+def defaults_of(agent: Any) -> dict[str, Any]:
+    """Those of its arguments. A function of the user's is taken to be like `reinforce`."""
+    function = AGENTS.get(agent, reinforce) if isinstance(agent, str) else reinforce
+    return {name: each.default for name, each in inspect.signature(function).parameters.items()}
 
 
 def find_part(name: Any) -> Any:

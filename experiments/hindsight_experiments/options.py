@@ -186,6 +186,8 @@ class Sweep(Running):
     """For ppo. By default 4."""
     minibatches: int | None = None
     """For ppo: per epoch. It must divide --num-envs. By default 4."""
+    shared_trunk: bool = False
+    """For ppo: the critic reads the actor's encoders and memory, which nearly halves the work."""
     time_limit: Literal["auto", "bootstrap", "terminal"] | None = None
     """What follows the horizon. By default a2c and ppo bootstrap, unless the task ends there."""
     networks: str | None = None
@@ -314,6 +316,49 @@ class Reproduce(Running):
     json: Json = False
 
 
-Options = (
-    Envs | Info | Analyze | Compare | Write | Sweep | Repeat | Export | Plot | Animate | Reproduce
+@dataclass(frozen=True)
+class Bench:
+    """Measure speed, compile time and memory, from one run to as many as fill the devices."""
+
+    model: Annotated[
+        tyro.conf.Positional[tuple[str, ...]], tyro.conf.arg(metavar="[MODEL ...]")
+    ] = ()
+    """Models to time, in place of the built-in ones."""
+    quick: bool = False
+    """Under a minute: one baseline for each agent, few numbers of runs, and short turns."""
+    kind: tuple[Literal["environment", "smoothing", "training", "main-job"], ...] = ()
+    """Only these. The last times the gridworld beside the usual JAX style."""
+    agent: tuple[str, ...] = ()
+    """Only train, and only these: of reinforce, a2c and ppo, or module:function."""
+    baseline: tuple[str, ...] = ()
+    """Only train, and with these in place of one of each kind."""
+    runs: tuple[int, ...] = ()
+    """These numbers of runs, in place of growing ones."""
+    seconds: float | None = None
+    """About how long a timed turn lasts. By default 0.4, or 0.05 with --quick."""
+    repeats: int | None = None
+    """How many turns are timed. By default 5, or 3 with --quick."""
+    against: Annotated[Path | None, tyro.conf.arg(metavar="DIR|FILE")] = None
+    """An earlier result to compare with: its folder, or its JSON."""
+    horizon: Horizon = None
+    discount: Discount = None
+    episodic: Episodic = False
+    layouts: Layouts = None
+    out: Out = None
+    json: Json = False
+
+
+COMMANDS = (
+    Envs,
+    Info,
+    Analyze,
+    Compare,
+    Write,
+    Sweep,
+    Repeat,
+    Export,
+    Plot,
+    Animate,
+    Reproduce,
+    Bench,
 )

@@ -13,8 +13,11 @@ _SECONDS_WORTH_CACHING = 0.05
 _SECONDS_TO_FINISH = 3600
 
 
-def prepare(distributed: bool) -> None:
-    _cache_compiled_programs()
+def prepare(distributed: bool, with_cache: bool) -> None:
+    if with_cache:
+        _cache_compiled_programs()
+    else:
+        jax.config.update("jax_enable_compilation_cache", False)
     if distributed:
         _join_the_others()
 

@@ -10,6 +10,7 @@ import rich.console
 import rich.progress
 import rich.table
 
+from hindsight_experiments.hosts import is_leader
 from hindsight_experiments.report import Report
 
 # Names come from users, so brackets and colons in them must stay text.
@@ -62,3 +63,8 @@ def progress_bar(total: int, unit: str, shown: bool) -> Iterator[Callable[[int],
     ) as progress:
         task = progress.add_task("compiling", total=total)
         yield lambda done: progress.update(task, completed=done, description=unit)
+
+
+def say(text: str) -> None:
+    if is_leader():
+        print(text, file=sys.stderr, flush=True)

@@ -24,7 +24,7 @@ from hindsight_jax.agents.base import (
     checked_optimizer,
     checked_settings,
 )
-from hindsight_jax.agents.neural import CriticParams, NeuralAgent, Played
+from hindsight_jax.agents.neural import CriticParams, NeuralAgent
 from hindsight_jax.agents.pairing import neural_parts
 from hindsight_jax.errors import check_count
 from hindsight_jax.logs import Bins, Metrics
@@ -32,7 +32,6 @@ from hindsight_jax.neural.episodes import Episodes
 from hindsight_jax.neural.network import Weights
 from hindsight_jax.neural.parts import Networks
 from hindsight_jax.neural.posteriors import is_impossible
-from hindsight_jax.neural.reader import Reader, Traces
 from hindsight_jax.neural.spans import PACES, Pace
 from hindsight_jax.rows import select
 
@@ -114,7 +113,11 @@ class A2C(NeuralAgent):
         )
         advantages = (fixed or valuation.assess(critic)).advantages
         discounting = self.discount**experience.now.time
-        gradient = self._actor_gradient(state, played, discounting * advantages)
+        entropy_weight = self._entropy_weight_at(state.steps)
+        # optax minimises.
+        gradient = self.policy_gradient(
+            params.policy, played, -advantages / count, -entropy_weight / count
+        )
         actor, actor_optimizer = self.descend(
             self.step_size, params.policy, gradient, state.optimizer_states.policy
         )
@@ -141,19 +144,6 @@ class A2C(NeuralAgent):
         episodes = self.play(state)
         experience = self.whole_episodes(episodes, PACES["cpu"]).experience
         return episodes, self.look_back(state.params, experience)
-
-    def _actor_gradient(self, state: State, played: Played, credits: jax.Array) -> Weights:
-        experience, seen, moves = played
-        weight = self._entropy_weight_at(state.steps)
-
-        def loss(output: jax.Array, row: tuple[jax.Array, jax.Array]) -> jax.Array:
-            gain = row[0] * self.actions.log_prob(output, row[1])
-            return -(gain + weight * self.actions.entropy(output)) / self.episodes_per_update
-
-        # These weights played, so their forward pass is reused.
-        rows, traces = (credits, moves.action), Traces(moves.trace)
-        reader = Reader(self.actor, seen)
-        return reader.gradient(state.params.policy, experience.steps, loss, rows, traces)
 
     def _prepared(self, state: State, episodes: Episodes) -> State:
         """Count the episodes, refresh the target if that is due, and find the unit of rewards."""

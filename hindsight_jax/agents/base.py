@@ -88,6 +88,10 @@ class Agent(struct.PyTreeNode):
         """Play a whole episode, and estimate from it without learning."""
         raise NotImplementedError
 
+    def held(self, state: Any) -> Any:
+        """Arrays as large as those that one `step` holds, if it takes all its steps at once."""
+        raise NotImplementedError
+
     def unfinished_steps(self, state: Any) -> ArrayLike:
         """Those that were played, but are in no episode's metrics yet."""
         return 0

@@ -7,14 +7,15 @@ import jax
 import jax.numpy as jnp
 import optax
 from flax import struct
+from jax.typing import ArrayLike
 
+from hindsight_jax.actions import Actions
 from hindsight_jax.agents.base import Agent, Credit, Episode, Params
-from hindsight_jax.critics.base import Facts, Sizes
+from hindsight_jax.baselines.critic import Facts, Sizes
 from hindsight_jax.draws import uniform_pairs
 from hindsight_jax.errors import InputError
-from hindsight_jax.neural.actions import Actions
 from hindsight_jax.neural.blocks import Block
-from hindsight_jax.neural.episodes import Episodes, Move, Player, Position
+from hindsight_jax.neural.episodes import Episodes, Played, Player, Position
 from hindsight_jax.neural.experience import Experience
 from hindsight_jax.neural.network import Head, Network, Seen, Weights
 from hindsight_jax.neural.parts import Networks
@@ -22,20 +23,13 @@ from hindsight_jax.neural.posteriors import Posteriors, certain
 from hindsight_jax.neural.reader import Reader, Traces
 from hindsight_jax.neural.spans import PACES, Pace
 from hindsight_jax.neural.valuation import Valuation
+from hindsight_jax.playing import Game
 from hindsight_jax.rows import as_rows, get_row, or_one
 
 
 class CriticParams(NamedTuple):
     weights: Weights
     unit: jax.Array  # of the network's output, in rewards. Zero stands for one.
-
-
-class Played(NamedTuple):
-    """Arrays by [time, column]."""
-
-    experience: Experience
-    seen: Seen  # the policy's inputs
-    moves: Move
 
 
 class NeuralAgent(Agent):
@@ -46,10 +40,6 @@ class NeuralAgent(Agent):
     td_lambda: jax.Array
 
     OUTPUT_GAIN: ClassVar[float] = 1  # of the actor's first weights
-
-    def held(self, state: Any) -> Any:
-        """Arrays as large as those that one `step` holds."""
-        raise NotImplementedError
 
     @property
     def actor(self) -> Network:
@@ -76,7 +66,7 @@ class NeuralAgent(Agent):
 
     @property
     def player(self) -> Player:
-        return Player(self.env, self.env_params, self.actor, self.actions)
+        return Player(Game(self.env, self.env_params, self.actions), self.actor)
 
     @property
     def hindsight_model(self) -> Any:
@@ -152,6 +142,20 @@ class NeuralAgent(Agent):
             td_lambda=self.td_lambda,
         )
 
+    def policy_gradient(
+        self, weights: Weights, played: Played, credits: jax.Array, entropy_weight: ArrayLike = 0
+    ) -> Weights:
+        """That of Σ_t γ^t credit_t log π(A_t) + weight × entropy_t, for the weights that played."""
+        experience, seen, moves = played
+
+        def gain(output: jax.Array, row: tuple[jax.Array, jax.Array]) -> jax.Array:
+            entropy = self.actions.entropy(output)
+            return row[0] * self.actions.log_prob(output, row[1]) + entropy_weight * entropy
+
+        rows = self.discount**experience.now.time * credits, moves.action
+        reader = Reader(self.actor, seen)
+        return reader.gradient(weights, experience.steps, gain, rows, Traces(moves.trace))
+
     def descend(
         self, step_size: jax.Array, weights: Weights, gradient: Weights, state: optax.OptState
     ) -> tuple[Weights, optax.OptState]:
@@ -167,7 +171,7 @@ class NeuralAgent(Agent):
 
     def credit(self, params: Params, key: jax.Array) -> Credit:
         played = self.whole_episodes(self._play_one(params.policy, key), PACES["cpu"])
-        experience, seen, moves = played
+        experience = played.experience
         posteriors, _ = self.look_back(params, experience)
         valuation = self.valuation(params, played, posteriors)
         assessed = valuation.assess(self.critic_weights(params))
@@ -175,14 +179,7 @@ class NeuralAgent(Agent):
         returns = whole.expected(whole.returns(assessed.values))
 
         def weigh_scores(weights: jax.Array) -> Weights:
-            credits = self.discount**experience.now.time * weights[:, None]
-            return Reader(self.actor, seen).gradient(
-                params.policy,
-                experience.steps,
-                lambda output, row: row[0] * self.actions.log_prob(output, row[1]),
-                (credits, moves.action),
-                Traces(moves.trace),
-            )
+            return self.policy_gradient(params.policy, played, weights[:, None])
 
         arrays = (
             experience.steps.is_real,

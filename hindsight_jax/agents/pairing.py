@@ -3,28 +3,19 @@
 from dataclasses import replace
 from typing import Any
 
-from hindsight_jax.critics import CRITICS, Critic
+from hindsight_jax.actions import Categorical, actions_in
+from hindsight_jax.baselines.choosing import find_baseline
 from hindsight_jax.environment import Environment, FiniteParams
-from hindsight_jax.errors import InputError, check_name, find_part
+from hindsight_jax.errors import InputError, check_name
 from hindsight_jax.gymnax_envs import as_environment
 from hindsight_jax.hindsight import ExactHindsight, checked_hindsight
 from hindsight_jax.layers import Embedding, Joined
 from hindsight_jax.learned.base import LearnedHindsight
-from hindsight_jax.learned.names import split_baseline
-from hindsight_jax.neural.actions import Categorical, actions_in
 from hindsight_jax.neural.inference import ByEpisode, Inference, Smoother
 from hindsight_jax.neural.parts import Memory, Networks
 from hindsight_jax.pomdp import POMDP
 
 _HIDDEN_FEATURES = 16
-
-# The tabular baselines that have no neural form, and what to use in their place.
-_TABULAR = {
-    "none": "prior",
-    "observation": "prior, with the policy window-1",
-    "observation-state": "state or history-state",
-    "posterior": "posterior-history",
-}
 
 
 def neural_parts(
@@ -42,10 +33,7 @@ def neural_parts(
     env.check(env_params)
     check_name("time_limit", str(time_limit), ("auto", "bootstrap", "terminal"))
     memory, actions = Memory.named(policy), actions_in(env.action_space(env_params))
-    if isinstance(baseline, str) and (instead := _TABULAR.get(baseline.partition("+")[0])):
-        raise InputError(f"{baseline} is a baseline of the agent reinforce. Use {instead}")
-    baseline, hindsight = split_baseline(baseline, hindsight, CRITICS)
-    critic: Critic = find_part("baseline", baseline, CRITICS, Critic)
+    critic, hindsight = find_baseline(baseline, hindsight, is_neural=True)
     if critic.reads_future and not isinstance(actions, Categorical):
         raise InputError(
             f"counterfactual classifies actions, and those of {env.name} are continuous. Use "

@@ -17,19 +17,20 @@ from jax import lax
 from jax.typing import ArrayLike
 
 from hindsight_jax.agents.base import Optimizer, Params, checked_optimizer, checked_settings
-from hindsight_jax.agents.neural import CriticParams, NeuralAgent, Played
+from hindsight_jax.agents.neural import CriticParams, NeuralAgent
 from hindsight_jax.agents.pairing import neural_parts
 from hindsight_jax.draws import FOR_LEARNING, keys_at
 from hindsight_jax.errors import InputError, check_count
 from hindsight_jax.layers import GRU, MLP
 from hindsight_jax.logs import Bins, Metrics
 from hindsight_jax.neural.episode_sums import Sums, running_sums
+from hindsight_jax.neural.episodes import Played
 from hindsight_jax.neural.inference import ByEpisode
 from hindsight_jax.neural.parts import Networks
 from hindsight_jax.neural.posteriors import Posteriors, is_impossible
 from hindsight_jax.neural.reader import Reader
-from hindsight_jax.neural.rollouts import Playing, Rollout, begin, play_rollout
 from hindsight_jax.neural.spans import PACES, Pace
+from hindsight_jax.neural.stretches import Playing, Stretch, begin, play_stretch
 from hindsight_jax.rows import blank_rows, get_row, or_one
 
 MAX_STEPS_IN_PLAY = 2**24  # environments × (horizon + rollout), which a float counts exactly
@@ -134,18 +135,18 @@ class PPO(NeuralAgent):
         """
         return self.learn(state, *self.play(state, pace))
 
-    def play(self, state: State, pace: Pace = PACES["cpu"]) -> tuple[Playing, Rollout]:
+    def play(self, state: State, pace: Pace = PACES["cpu"]) -> tuple[Playing, Stretch]:
         shape = (self.rollout_steps + 1, self.num_envs)
         numbers = state.number + jnp.arange(math.prod(shape), dtype=jnp.uint32).reshape(shape)
         weights, ends_task = state.params.policy, self.horizon_ends_task
-        return play_rollout(
+        return play_stretch(
             self.player, weights, state.stream, numbers, state.playing, ends_task, pace
         )
 
-    def learn(self, state: State, playing: Playing, rollout: Rollout) -> tuple[State, Metrics]:
+    def learn(self, state: State, playing: Playing, rollout: Stretch) -> tuple[State, Metrics]:
         """The last two must come from `play`, with this state."""
-        played, experience = Played(*rollout[:3]), rollout.experience
-        rewards, is_step = rollout.moves.reward, experience.steps.is_real
+        played, experience = rollout.played, rollout.played.experience
+        rewards, is_step = played.moves.reward, experience.steps.is_real
         discounted = self.discount**experience.now.time * rewards
         earned = running_sums(rollout, state.sums, rewards=rewards, discounted_rewards=discounted)
         critic, unit = state.params.baseline
@@ -186,7 +187,7 @@ class PPO(NeuralAgent):
         ), metrics
 
     def held(self, state: State) -> Any:
-        experience, seen, *_ = rollout = self.play(state)[1]
+        (experience, seen, _), _ = rollout = self.play(state)[1]
         posteriors, _ = self.look_back(state.params, experience)
         traces = Reader(self.actor, seen).trace(state.params.policy, experience.rows)
         # The critic's traces are like the actor's, and its head may run for each hidden value.

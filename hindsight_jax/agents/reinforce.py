@@ -21,20 +21,20 @@ from hindsight_jax.agents.base import (
     checked_optimizer,
     checked_settings,
 )
-from hindsight_jax.baselines import BASELINES, Baseline, Task, Update
+from hindsight_jax.baselines import Baseline, Task, Update
+from hindsight_jax.baselines.choosing import find_baseline
 from hindsight_jax.environment import FiniteParams
-from hindsight_jax.errors import InputError, find_part
+from hindsight_jax.errors import InputError
 from hindsight_jax.filtering import Filter, exact_filter
 from hindsight_jax.hindsight import ExactHindsight, Hindsight, Posterior, checked_hindsight, smooth
 from hindsight_jax.learned.base import LearnedHindsight
-from hindsight_jax.learned.names import split_baseline
 from hindsight_jax.logs import Metrics
 from hindsight_jax.neural.experience import Experience
 from hindsight_jax.neural.spans import PACES, Pace
 from hindsight_jax.policies import Policy, find_policy
 from hindsight_jax.pomdp import POMDP, FiniteState
 from hindsight_jax.rollout import Rollout
-from hindsight_jax.rows import as_rows, get_row, stacked
+from hindsight_jax.rows import as_rows, blank_rows, get_row, stacked
 from hindsight_jax.trajectory import Row, Step, Trajectory
 
 
@@ -132,6 +132,11 @@ class Reinforce(Agent):
 
         states = FiniteState(times, steps.obs, jax.vmap(played.at)(times).hidden, ~running)
         return Credit(weigh_scores, running, states, advantages, steps.return_, steps.posterior)
+
+    def held(self, state: State) -> Any:
+        rollout = self.rollout(state)
+        row = get_row(state.params.policy, 0), jnp.zeros(self.task.model.num_hidden)
+        return rollout.unrolled(rollout.start(), self.horizon), blank_rows(row, self.horizon)
 
     @property
     def plays_in_lanes(self) -> bool:
@@ -239,10 +244,7 @@ def reinforce(
         )
     env_params = env.default_params if env_params is None else env_params
     env.check(env_params)
-    baseline, hindsight = split_baseline(baseline, hindsight, BASELINES)
-    if baseline == "counterfactual":
-        raise InputError("counterfactual needs networks. Use the agent a2c or ppo")
-    found = find_part("baseline", baseline, BASELINES, Baseline)
+    found, hindsight = find_baseline(baseline, hindsight, is_neural=False)
     if isinstance(hindsight, LearnedHindsight):
         hindsight = hindsight.for_task(env, env_params) if found.uses_hindsight else None
     else:

@@ -1,4 +1,4 @@
-"""What every baseline provides, and the update that the tabular ones share."""
+"""What the tabular form of every baseline provides, and the update that they share."""
 
 from collections.abc import Callable
 from dataclasses import dataclass

@@ -74,8 +74,11 @@ class SimulatedEnv(POMDP):
         if not self.rewards_are_seen:
             raise InputError(f"{self.name} cannot hide rewards, as its likelihood includes them")
         if not is_traced(params):
-            has_likelihood = type(self).log_likelihood is not SimulatedEnv.log_likelihood
-            check_by_trial(self, params, has_likelihood)
+            check_by_trial(self, params)
+
+    @property
+    def has_likelihood(self) -> bool:
+        return type(self).log_likelihood is not SimulatedEnv.log_likelihood
 
     def draw_start(self, chance: jax.Array, params: FiniteParams) -> FiniteState:
         obs, hidden = self.begin(chance, params)

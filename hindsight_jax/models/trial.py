@@ -21,12 +21,12 @@ _NUMBERS = 2**22  # Models with many hidden values get fewer episodes, to stay n
 _LOG_ODDS = 20
 
 
-def check_by_trial(env: POMDP, params: FiniteParams, has_likelihood: bool) -> None:
+def check_by_trial(env: POMDP, params: FiniteParams) -> None:
     pairs = env.num_hidden ** (1 if env.hidden_is_fixed(params) else 2)
     count = int(np.clip(_NUMBERS // (_STEPS * pairs), _FEWEST_EPISODES, _MOST_EPISODES))
     params = env.params_with(min(params.max_steps_in_episode, _STEPS), None, params)
     with jax.core.eval_context():
-        steps, reached, real, beliefs = jax.device_get(_play(env, params, count, has_likelihood))
+        steps, reached, real, beliefs = jax.device_get(_play(env, params, count))
 
     def is_index(values: np.ndarray, size: int) -> np.ndarray:
         return (values >= 0) & (values < size)
@@ -41,7 +41,7 @@ def check_by_trial(env: POMDP, params: FiniteParams, has_likelihood: bool) -> No
         "a reward that is not finite": np.isfinite(steps.reward),
         "an observation that is not finite": np.isfinite(readings).all(axis=-1),
     }
-    if has_likelihood:
+    if env.has_likelihood:
         truth = reached[..., None] == np.arange(env.num_hidden)
         sound["a step to which its log probabilities give −∞ or NaN"] = np.any(
             truth & (beliefs > 0), axis=-1
@@ -56,15 +56,15 @@ def check_by_trial(env: POMDP, params: FiniteParams, has_likelihood: bool) -> No
                     f"{env.name}.simulate, at observation {obs}, hidden value {hidden} and action "
                     f"{action}, gives {fault}"
                 )
-    if has_likelihood:
+    if env.has_likelihood:
         _check_calibration(env, truth, np.where(real[..., None], beliefs, truth))
 
 
-@partial(jax.jit, static_argnums=(0, 2, 3))
-def _play(env: POMDP, params: FiniteParams, count: int, has_likelihood: bool) -> Any:
+@partial(jax.jit, static_argnums=(0, 2))
+def _play(env: POMDP, params: FiniteParams, count: int) -> Any:
     """By episode and time: the step, the next hidden value, if it is real, the next belief."""
     policy, horizon = POLICIES["reactive"], params.max_steps_in_episode
-    filter_ = exact_filter(env, params, uses_rewards=True) if has_likelihood else None
+    filter_ = exact_filter(env, params, uses_rewards=True) if env.has_likelihood else None
     stream = jnp.zeros(2, jnp.uint32)
 
     def play(episode: jax.Array) -> Any:

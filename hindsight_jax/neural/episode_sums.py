@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 
 from hindsight_jax.logs import Metrics
-from hindsight_jax.neural.rollouts import Rollout
+from hindsight_jax.neural.stretches import Stretch
 from hindsight_jax.rows import masked, or_one
 
 
@@ -36,14 +36,14 @@ class Sums(NamedTuple):
         return jax.tree.map(jnp.ravel, by_row)
 
 
-def running_sums(rollout: Rollout, carried: Sums, **terms: jax.Array) -> dict[str, jax.Array]:
+def running_sums(rollout: Stretch, carried: Sums, **terms: jax.Array) -> dict[str, jax.Array]:
     """[time, environment] for some fields of `Sums`, from each step's terms."""
 
     def add(total: jax.Array, row: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
         total = total + row[0]
         return jnp.where(row[1], 0, total), total
 
-    steps = rollout.experience.steps
+    steps = rollout.played.experience.steps
     before = jnp.stack([getattr(carried, name) for name in terms], axis=-1)
     rows = masked(steps.is_real, jnp.stack(list(terms.values()), axis=-1, dtype=float))
     sums = steps.scan(add, jnp.zeros_like(before), (rows, rollout.ends), carried=before)

@@ -8,14 +8,13 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from hindsight_jax.draws import FOR_ACTING, chances, keys_at, start_chance, streams_at
-from hindsight_jax.environment import Environment, FiniteParams
-from hindsight_jax.errors import InputError
-from hindsight_jax.neural.actions import Actions, Categorical
+from hindsight_jax.actions import Categorical
+from hindsight_jax.draws import streams_at
 from hindsight_jax.neural.blocks import Layout
 from hindsight_jax.neural.experience import Experience
 from hindsight_jax.neural.network import Network, Seen, Weights
 from hindsight_jax.neural.spans import Pace, Span, over_all_runs
+from hindsight_jax.playing import Chances, Game
 from hindsight_jax.pomdp import FiniteState
 from hindsight_jax.rows import as_rows, blank_rows, get_row, select, set_row, shifted, stacked
 from hindsight_jax.trajectory import Step, Trajectory
@@ -43,18 +42,24 @@ class Episodes(NamedTuple):
     streams: jax.Array  # for the draws of learning
 
 
+class Played(NamedTuple):
+    """Arrays by [time, column], of whole episodes or of a rollout."""
+
+    experience: Experience
+    seen: Seen  # the policy's inputs
+    moves: Move
+
+
 @dataclass(frozen=True)
 class Player:
-    env: Environment
-    env_params: FiniteParams
+    game: Game
     actor: Network
-    actions: Actions
 
     def play(self, weights: Weights, stream: jax.Array, numbers: jax.Array, pace: Pace) -> Episodes:
         """The episodes with these numbers, which with the stream decide every draw."""
-        capacity = pace.capacity(self.env_params.max_steps_in_episode)
+        capacity = pace.capacity(self.game.params.max_steps_in_episode)
         times = jnp.arange(capacity)[:, None]
-        drawn = self.chances(stream, numbers, times)
+        drawn = self.game.chances(stream, numbers, times)
         start = jax.vmap(lambda number: self.start(stream, number))(numbers)
         carry = self.first_carries(weights, start)
         step = jax.vmap(lambda *arguments: self.step(weights, *arguments))
@@ -107,23 +112,13 @@ class Player:
     def first_carries(self, weights: Weights, positions: Position) -> Any:
         return jax.vmap(partial(self.actor.first_carry, weights["history"]))(positions.seen)
 
-    def chances(self, stream: jax.Array, number: Any, time: Any) -> tuple[jax.Array, jax.Array]:
-        for_action, for_env = chances(stream, number, time, self.env.draws_from_keys)
-        if self.actions.draws_from_keys:
-            for_action = keys_at(stream, number, time + FOR_ACTING)
-        return for_action, for_env
-
     def start(self, stream: jax.Array, number: Any) -> Position:
-        chance = start_chance(stream, number, self.env.draws_from_keys)
-        state = self.env.draw_start(chance, self.env_params)
-        if not hasattr(state, "terminated"):
-            raise InputError(f"the state of {self.env.name} needs the field `terminated`")
-        state = jax.tree.map(jnp.asarray, state)
-        return Position(state, self.first_seen(self.env.get_obs(state)))
+        state = self.game.start(stream, number)
+        return Position(state, self.first_seen(self.game.env.get_obs(state)))
 
     def seen_along(self, states: Any, actions: Any, rewards: Any) -> Seen:
         """The inputs at each of a history's stacked states, which has one action fewer."""
-        observations = jax.vmap(self.env.get_obs)(states)
+        observations = jax.vmap(self.game.env.get_obs)(states)
         first, later = get_row(observations, 0), jax.tree.map(lambda leaf: leaf[1:], observations)
         seen = self.first_seen(first)
         _, rest = lax.scan(
@@ -139,12 +134,12 @@ class Player:
             sights = {"obs": now.obs, "next_obs": after.obs, "hidden": now.hidden}
             sights |= {"reading": now.reading, "next_reading": after.reading}
         else:
-            observe = jax.vmap(self.env.get_obs)
+            observe = jax.vmap(self.game.env.get_obs)
             sights = {"obs": observe(now), "next_obs": observe(after), "hidden": now}
-        discount = jnp.asarray(self.env_params.discount, float)
-        is_discrete = isinstance(self.actions, Categorical)
+        discount = jnp.asarray(self.game.params.discount, float)
+        is_discrete = isinstance(self.game.actions, Categorical)
         steps = Step(
-            action=jax.vmap(self.actions.applied)(moves.action),
+            action=jax.vmap(self.game.actions.applied)(moves.action),
             reward=moves.reward,
             terminated=after.terminated,
             action_probs=jax.nn.softmax(moves.logits) if is_discrete else None,
@@ -154,7 +149,7 @@ class Player:
         return replace(Trajectory.of(steps, length), vectorized=True).with_returns(discount)
 
     def first_seen(self, obs: Any) -> Seen:
-        seen = Seen(jnp.int32(0), self.actions.blank(), jnp.zeros(()), obs)
+        seen = Seen(jnp.int32(0), self.game.actions.blank(), jnp.zeros(()), obs)
         if (window := self.actor.window) is None:
             return seen
         repeated = jax.tree.map(lambda leaf: jnp.repeat(jnp.asarray(leaf)[None], window, 0), seen)
@@ -172,18 +167,16 @@ class Player:
     def is_over(self, position: Position) -> jax.Array:
         # By our own count, so that no environment can keep a run from getting anywhere.
         time = self.latest(position.seen).time
-        has_ended = jnp.logical_and(position.state.terminated, time > 0)
-        return has_ended | (time >= self.env_params.max_steps_in_episode)
+        return self.game.is_over(jnp.logical_and(position.state.terminated, time > 0), time)
 
     def step(
-        self, weights: Weights, position: Position, carry: Any, drawn: Any
+        self, weights: Weights, position: Position, carry: Any, drawn: Chances
     ) -> tuple[Position, Any, Move]:
         carry, logits, trace = self.actor.step(weights, carry, position.seen, None)
-        action = self.actions.draw(logits, drawn[0])
-        applied = self.actions.applied(action)
-        state, reward = self.env.draw_step(drawn[1], position.state, applied, self.env_params)
+        action, state, reward = self.game.step(position.state, logits, drawn)
         is_over = self.is_over(position)
-        reward = jnp.where(is_over, 0, jnp.asarray(reward, float))
-        seen = self.next_seen(position.seen, applied, reward, self.env.get_obs(state))
+        reward = jnp.where(is_over, 0, reward)
+        applied = self.game.actions.applied(action)
+        seen = self.next_seen(position.seen, applied, reward, self.game.env.get_obs(state))
         reached = select(is_over, position, Position(state, seen))
         return reached, carry, Move(action, reward, logits, trace)

@@ -7,8 +7,8 @@ import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 
-from hindsight_jax.critics.base import Critic, Target
-from hindsight_jax.neural.actions import Actions
+from hindsight_jax.actions import Actions
+from hindsight_jax.baselines.critic import Critic, Target
 from hindsight_jax.neural.episodes import Move
 from hindsight_jax.neural.experience import Experience
 from hindsight_jax.neural.network import Trace, Weights

@@ -10,12 +10,13 @@ import xarray as xr
 
 from hindsight_experiments.asymmetric import forks, paper
 from hindsight_experiments.asymmetric.forecast import forecast
-from hindsight_experiments.cell_sweeps import folder_of_cells, joined, say, sweep_in
+from hindsight_experiments.cell_sweeps import folder_of_cells, joined, sweep_in
 from hindsight_experiments.folders import Folder
 from hindsight_experiments.hosts import LeftToLeader, is_leader
 from hindsight_experiments.options import Reproduce
 from hindsight_experiments.report import Report
 from hindsight_experiments.selections import run_dims
+from hindsight_experiments.terminal import say
 from hindsight_jax.errors import check_count, check_name
 from hindsight_jax.sweeps import MAX_BUDGET, MAX_RUNS
 

@@ -5,19 +5,15 @@ from typing import Any
 
 from gymnax.environments import spaces
 
-from hindsight_envs import FIXED_SIZE, SIZED
+from hindsight_envs import SIZED
+from hindsight_experiments.names import built_in_envs
 from hindsight_experiments.options import Envs
 from hindsight_experiments.report import Report, Table
 from hindsight_jax import Environment
 
-_USUAL_SIZES = {"HeavenHell": [3, 4], "Shopping": [5, 6], "MemoryFourRooms": [7, 9]}
-_USUAL_SIZES |= {"KeyToDoor": [10], "NoisyKeyToDoor": [10]}
-
 
 def run(options: Envs) -> Report:
-    made = [make() for make in FIXED_SIZE]
-    made += [SIZED[family](n) for family, sizes in _USUAL_SIZES.items() for n in sizes]
-    envs = list(map(_facts, made))
+    envs = list(map(_facts, built_in_envs()))
     rows = [["-" if value is None else str(value) for value in env.values()] for env in envs]
     notes = [
         f"{', '.join(f'{family}-N' for family in SIZED)} take other sizes too.",

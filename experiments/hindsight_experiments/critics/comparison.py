@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from hindsight_envs import KeyToDoor
-from hindsight_experiments.cell_sweeps import folder_of_cells, joined, say
+from hindsight_experiments.cell_sweeps import folder_of_cells, joined
 from hindsight_experiments.critics import cells, design
 from hindsight_experiments.critics.cells import MEASURED_SEEDS, Cell, Trained
 from hindsight_experiments.critics.design import LEARNERS, TASKS
@@ -16,6 +16,7 @@ from hindsight_experiments.options import Reproduce
 from hindsight_experiments.report import Claim, Report, Table, above, below
 from hindsight_experiments.statistics import mean, standard_error
 from hindsight_experiments.summaries import with_error
+from hindsight_experiments.terminal import say
 from hindsight_jax import InputError
 
 Results = Mapping[Cell, Trained]

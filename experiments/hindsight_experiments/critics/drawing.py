@@ -9,11 +9,16 @@ from matplotlib.lines import Line2D
 
 from hindsight_experiments.critics.cells import Cell
 from hindsight_experiments.critics.design import TASKS
-from hindsight_experiments.figures import COLOURS, count_steps, figure_saved_as, plot_mean
+from hindsight_experiments.figures import (
+    COLOURS,
+    PRIVILEGED,
+    count_steps,
+    figure_saved_as,
+    plot_mean,
+)
 
 _LEARNED = {"latent": "#882255", "amortised": "#44AA99"}
 _OTHERS = {"two-timescale": "#E69F00", "counterfactual": "#999999"}
-_PRIVILEGED = ("state", "history-state")
 
 
 def draw_curves(stem: Path, curves: Mapping[Cell, xr.DataArray]) -> None:
@@ -41,5 +46,5 @@ def _label(critic: str) -> str:
 
 def _style(critic: str) -> dict[str, Any]:
     colour = (COLOURS | _OTHERS | _LEARNED)[critic.rpartition("+")[2]]
-    dashes = "dashed" if critic in _PRIVILEGED else "solid"
+    dashes = "dashed" if critic in PRIVILEGED else "solid"
     return {"color": colour, "linestyle": dashes, "linewidth": 0.7}

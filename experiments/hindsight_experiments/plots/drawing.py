@@ -178,9 +178,11 @@ def _add_legend(figure: Figure, lines: list[Line], marks: Marks) -> None:
         keys["without the diverged runs"] = key
     letters, widths = PAGE_WIDTH * _LETTERS_PER_INCH, [len(label) + 10 for label in keys]
     across = len(keys) if sum(widths) <= letters else max(1, int(letters / max(widths)))
-    legend = figure.legend(
-        keys.values(), ["-"] * len(keys), loc="outside upper center", ncols=across
-    )
+    add_plain_legend(figure, keys, loc="outside upper center", ncols=across)
+
+
+def add_plain_legend(owner: Axes | Figure, keys: dict[str, Any], **layout: Any) -> None:
+    legend = owner.legend(list(keys.values()), ["-"] * len(keys), **layout)
     # Set afterwards, because a legend would drop a label that begins with an underscore.
     for text, label in zip(legend.get_texts(), keys, strict=True):
         text.set(text=label, parse_math=False)

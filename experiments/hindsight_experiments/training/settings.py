@@ -1,6 +1,5 @@
 """A sweep's settings, checked. Flags, a TOML file and Python's keywords all come through here."""
 
-import inspect
 import numbers
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import fields
@@ -10,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from hindsight_experiments.names import AGENTS, LayoutText, name_of
+from hindsight_experiments.names import LayoutText, defaults_of, name_of
 from hindsight_experiments.options import Sweep
-from hindsight_jax import A2C, PPO, Agent, InputError, Reinforce, reinforce
+from hindsight_jax import A2C, POLICIES, PPO, Agent, InputError, Reinforce
 from hindsight_jax.errors import check_name, check_range
 from hindsight_jax.settings import PREFIXES
 
@@ -20,8 +19,7 @@ ALWAYS_SWEPT = ("step_size", "baseline_step_size")
 _IN_ANY_GRID = tuple(dict.fromkeys([*A2C.SWEEPABLE, *PPO.SWEEPABLE, "discount"]))
 COUNTS = ("episodes_per_update", "num_envs", "rollout_steps", "epochs", "minibatches")
 
-_TABULAR = {"seeds": 32, "episodes": 20_000, "step_size": [0.03], "baseline_step_size": [0.02]}
-_NEURAL = {"seeds": 4, "steps": 500_000, "step_size": [1e-3], "baseline_step_size": [1e-3]}
+_TABULAR, _NEURAL = {"seeds": 32, "episodes": 20_000}, {"seeds": 4, "steps": 500_000}
 
 Settings = SimpleNamespace  # with the fields of `Sweep`, as the readers below give them
 
@@ -53,7 +51,11 @@ def checked(*layers: Mapping[str, Any]) -> Settings:
 
 def sized_for(agent: Agent, settings: Settings) -> Settings:
     """With the seeds, budget and step sizes that suit this kind of agent, where none is given."""
-    defaults: Any = _TABULAR if isinstance(agent, Reinforce) else _NEURAL
+    kind = (
+        "reinforce" if isinstance(agent, Reinforce) else "ppo" if isinstance(agent, PPO) else "a2c"
+    )
+    defaults: Any = {name: [defaults_of(kind)[name]] for name in ALWAYS_SWEPT}
+    defaults |= _TABULAR if isinstance(agent, Reinforce) else _NEURAL
     unset = {name for name in defaults if getattr(settings, name) is None}
     if (settings.episodes, settings.steps) != (None, None):
         unset -= {"episodes", "steps"}
@@ -61,11 +63,9 @@ def sized_for(agent: Agent, settings: Settings) -> Settings:
 
 
 def _usual_parts(agent: Any) -> dict[str, Any]:
-    """A function of the user's is taken to be like `reinforce`."""
-    function = AGENTS.get(agent, reinforce) if isinstance(agent, str) else reinforce
-    arguments = inspect.signature(function).parameters
-    names = ("policy", "baseline", *["optimizer"] * (function is reinforce))
-    return {name: arguments[name].default for name in names}
+    defaults = defaults_of(agent)
+    is_tabular = defaults["policy"] in POLICIES
+    return {name: defaults[name] for name in ("policy", "baseline", *["optimizer"] * is_tabular)}
 
 
 def _flattened(layer: Mapping[str, Any]) -> dict[str, Any]:
@@ -175,7 +175,7 @@ _READERS: dict[str, Callable[[str, Any], Any]] = {
     **dict.fromkeys(COUNTS, _optional(_integer)),
     **dict.fromkeys(ALWAYS_SWEPT, _optional(_floats)),
     "discount": lambda name, values: [] if values is None else _floats(name, values),
-    **dict.fromkeys(("episodic", "evaluate", "trust_code"), _switch),
+    **dict.fromkeys(("episodic", "evaluate", "trust_code", "shared_trunk"), _switch),
     **dict.fromkeys(("memory", "checkpoint_seconds"), _optional(_amount)),
     **dict.fromkeys(("layouts", "out"), _optional(_path)),
 }

@@ -31,7 +31,7 @@ from hindsight_jax.gymnax_envs import GymnaxEnv
 LISTS = ("model", "policy", "baseline", "metric")
 SINGLES = ("agent", "optimizer", "hindsight_model", "networks")
 NUMBERS = ("episodes", "steps", *ALWAYS_SWEPT, "horizon", "bins", "schedule")
-ONLY_IF_SET = ("grid", "episodic", "preordain", "evaluate", "time_limit", *COUNTS)
+ONLY_IF_SET = ("grid", "episodic", "preordain", "evaluate", "time_limit", "shared_trunk", *COUNTS)
 
 
 class Study:
@@ -58,6 +58,7 @@ class Study:
             "metrics": {name: find_function(each) for name, each in settings.metric.items()}
             or None,
             "networks": find_part(settings.networks),
+            "shared_trunk": settings.shared_trunk or None,
             **{name: getattr(settings, name) for name in ("time_limit", *COUNTS)},
         }
         shared = {name: value for name, value in shared.items() if value is not None}

@@ -9,9 +9,8 @@ from jax import lax
 
 from hindsight_jax.draws import streams_at
 from hindsight_jax.neural.blocks import Block
-from hindsight_jax.neural.episodes import Move, Player, Position
-from hindsight_jax.neural.experience import Experience
-from hindsight_jax.neural.network import Seen, Trace, Weights
+from hindsight_jax.neural.episodes import Move, Played, Player, Position
+from hindsight_jax.neural.network import Trace, Weights
 from hindsight_jax.neural.spans import Pace
 from hindsight_jax.rows import as_rows, blank_rows, get_row, select, stacked
 
@@ -23,12 +22,10 @@ class Playing(NamedTuple):
     carry: Any  # the policy's
 
 
-class Rollout(NamedTuple):
-    """Arrays by [time, environment], with one more row for where the next rollout begins."""
+class Stretch(NamedTuple):
+    """A rollout of `ppo`, by [time, environment], with one more row for where the next begins."""
 
-    experience: Experience
-    seen: Seen
-    moves: Move  # Their traces hold only the features.
+    played: Played  # Its traces hold only the features.
     ends: jax.Array  # whether the step was its episode's last
 
 
@@ -37,7 +34,7 @@ def begin(player: Player, weights: Weights, stream: jax.Array, numbers: jax.Arra
     return Playing(position, player.first_carries(weights, position))
 
 
-def play_rollout(
+def play_stretch(
     player: Player,
     weights: Weights,
     stream: jax.Array,
@@ -45,7 +42,7 @@ def play_rollout(
     playing: Playing,
     horizon_ends_task: jax.Array,
     pace: Pace,
-) -> tuple[Playing, Rollout]:
+) -> tuple[Playing, Stretch]:
     """`numbers` are by [time, environment], and with the stream decide each row's draws.
 
     An episode that is to be bootstrapped from the time limit spends a row on its final observation.
@@ -66,22 +63,22 @@ def play_rollout(
     playing, rows = lax.scan(
         lambda playing, row: jax.vmap(step)(playing, fresh, *row),
         playing,
-        (player.chances(stream, numbers[:-1], 0), starts),
+        (player.game.chances(stream, numbers[:-1], 0), starts),
         unroll=pace.stride,
     )
     last = as_rows(playing.position)
-    no_move, *no_flags = blank_rows(get_row(rows[2], 0), 1)
+    blank = blank_rows(get_row(rows[2], 0), 1)
     *_, trace = jax.vmap(partial(player.actor.step, weights))(
         playing.carry, playing.position.seen, None
     )
-    no_move = _with_features(no_move._replace(trace=as_rows(trace)))
-    before, after, flags = stacked(rows, (last, last, (no_move, *no_flags)))
+    no_move = _with_features(blank[0]._replace(trace=as_rows(trace)))
+    before, after, flags = stacked(rows, (last, last, (no_move, blank[1], blank[2], blank[3])))
     moves, is_step, goes_on, ends = flags
     steps = Block(is_step, jax.vmap(jax.vmap(player.latest))(before.seen).time == 0, pace.stride)
     every_row = steps.replace(is_real=jnp.ones_like(is_step))
     streams = streams_at(stream, numbers, 0)
     experience = player.experience(steps, every_row, goes_on, before, after, streams)
-    return playing, Rollout(experience, before.seen, moves, ends)
+    return playing, Stretch(Played(experience, before.seen, moves), ends)
 
 
 def _with_features(move: Move) -> Move:

@@ -1,4 +1,4 @@
-"""What every neural critic provides, each method for one step."""
+"""What the neural form of every baseline provides, each method for one step."""
 
 from collections.abc import Callable
 from dataclasses import dataclass

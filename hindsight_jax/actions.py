@@ -1,4 +1,4 @@
-"""A neural policy's distribution over actions, given the outputs of its network."""
+"""A policy's distribution over actions, given the outputs of its table or network."""
 
 import math
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ from gymnax.environments import spaces
 from hindsight_jax.draws import pick
 from hindsight_jax.errors import InputError
 from hindsight_jax.layers import Linear, normal_with
-from hindsight_jax.short_axes import largest
+from hindsight_jax.short_axes import largest, total
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,10 @@ class Categorical:
         return jnp.int32(0)
 
     def draw(self, logits: jax.Array, uniform: jax.Array) -> jax.Array:
-        return pick(jnp.exp(logits - largest(logits)), uniform)
+        return pick(_odds(logits), uniform)
+
+    def probs(self, logits: jax.Array) -> jax.Array:
+        return _odds(logits) / total(_odds(logits))
 
     def applied(self, action: jax.Array) -> jax.Array:
         return action
@@ -99,3 +102,7 @@ def actions_in(space: Any) -> Actions:
         bounds = (np.broadcast_to(bound, space.shape).ravel() for bound in (space.low, space.high))
         return Gaussian(tuple(space.shape), *(tuple(each.tolist()) for each in bounds))
     raise InputError(f"actions must be a Discrete or a Box of floats, unlike {space!r}")
+
+
+def _odds(logits: jax.Array) -> jax.Array:
+    return jnp.exp(logits - largest(logits))

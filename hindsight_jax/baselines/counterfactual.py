@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from hindsight_jax.critics.base import Critic, Sizes, Target
+from hindsight_jax.baselines.critic import Critic, Sizes, Target
 from hindsight_jax.layers import Linear
 from hindsight_jax.neural.network import Head
 from hindsight_jax.neural.parts import Networks

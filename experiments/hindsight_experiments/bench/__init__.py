@@ -1,0 +1,1 @@
+"""`hindsight bench`: which cases there are, how each is timed, and what is shown of them."""
