@@ -1,5 +1,6 @@
 """What the command line sets for its whole process."""
 
+import gc
 import os
 import sys
 import warnings
@@ -14,6 +15,8 @@ _SECONDS_TO_FINISH = 3600
 
 
 def prepare(distributed: bool, with_cache: bool) -> None:
+    # Imports and tracing make many small objects, and looking for cycles among them is slow.
+    gc.set_threshold(100_000, 20, 100)
     if with_cache:
         _cache_compiled_programs()
     else:

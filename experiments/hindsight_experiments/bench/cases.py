@@ -23,15 +23,16 @@ from hindsight_experiments.names import (
 from hindsight_experiments.options import Bench
 from hindsight_jax import POLICIES, POMDP, Environment, FiniteParams, InputError
 
+USUAL = "usual-jax"
 # One of each kind: by what it reads, and by how its hindsight is found and used.
-_LEARNED = ("latent", "amortised")
-_TABULAR = ("observation", "prior", "history-state", "posterior", "two-timescale", "optimal")
-_TABULAR += tuple(f"posterior+{kind}" for kind in _LEARNED)  # type: ignore[assignment]
-_NEURAL = ("prior", "history-state", "posterior-history", "two-timescale", "optimal")
-_NEURAL += ("counterfactual", *(f"posterior-history+{kind}" for kind in _LEARNED))  # type: ignore[assignment]
+_SHARED = ["prior", "history-state", "two-timescale", "optimal"]
+_TABULAR = ["observation", *_SHARED, "posterior", "posterior+latent", "posterior+amortised"]
+_NEURAL = [*_SHARED, "counterfactual", "posterior-history"]
+_NEURAL += ["posterior-history+latent", "posterior-history+amortised"]
 _MAIN_RUNS_PER_DEVICE, _MAIN_RUNS_ON_AN_ACCELERATOR = 32, 1800
-_MAIN_EPISODES, _QUICK_MAIN_EPISODES = 20_000, 1000
+_MAIN_EPISODES, _QUICK_MAIN_EPISODES = 20_000, 500
 _QUICK_RUNS_PER_DEVICE = 32
+_QUICK_AGENTS = ("reinforce", "a2c")  # Compiling a third would leave no room under a minute.
 
 
 class Labels(NamedTuple):
@@ -88,13 +89,12 @@ class Selection:
             raise InputError(" ".join(["there is nothing to time.", *self.left_out]))
 
     def _environments(self) -> Iterator[Series]:
-        for model in self._own or map(self._model, built_in_envs()):
+        for model in self._models():
             make = partial(workloads.stepping, model.env, model.params)
             yield Series(model.labels("environment"), make, self._ladder())
 
     def _smoothing(self) -> Iterator[Series]:
-        usual = [FourGridworld()] if self._options.quick else built_in_envs()
-        for model in self._own or map(self._model, usual):
+        for model in self._models():
             if isinstance(model.env, POMDP) and model.env.has_likelihood:
                 make = partial(workloads.smoothing, model.env, model.params)
                 yield Series(model.labels("smoothing"), make, self._ladder())
@@ -103,7 +103,7 @@ class Selection:
 
     def _training(self) -> Iterator[Series]:
         options = self._options
-        for name in dict.fromkeys(options.agent or AGENTS):
+        for name in dict.fromkeys(options.agent or (_QUICK_AGENTS if options.quick else AGENTS)):
             build, usual = find_agent(name), defaults_of(name)
             is_tabular = usual["policy"] in POLICIES
             baselines = (
@@ -123,7 +123,7 @@ class Selection:
                         self.left_out.append(f"{name} on {model.name}: {error}.")
                         continue
                     labels = model.labels("training", agent=name, baseline=baseline)
-                    runs = self._ladder(from_one=True)
+                    runs = self._ladder()
                     if not agent.plays_in_lanes and jax.default_backend() == "cpu":
                         runs = self._one_for_each_core()
                     yield Series(labels, partial(workloads.training, agent), runs)
@@ -145,19 +145,20 @@ class Selection:
             )
             yield Series(labels, partial(make, agent, episodes=episodes), options.runs or (runs,))
 
-    def _ladder(self, from_one: bool = False) -> tuple[int, ...] | None:
+    def _models(self) -> list[_Model]:
+        usual = [FourGridworld()] if self._options.quick else built_in_envs()
+        return self._own or list(map(self._model, usual))
+
+    def _ladder(self) -> tuple[int, ...] | None:
         if self._options.runs or not self._options.quick:
             return self._options.runs or None
-        return (*[1] * from_one, _QUICK_RUNS_PER_DEVICE * self._devices)
+        return (1, _QUICK_RUNS_PER_DEVICE * self._devices)
 
     def _one_for_each_core(self) -> tuple[int, ...]:
         """More would only wait their turn."""
-        return self._options.runs or (*[1] * (not self._options.quick), self._devices)
+        return self._options.runs or ((1,) if self._options.quick else (1, self._devices))
 
     def _model(self, env: Environment, name: str | None = None) -> _Model:
         params = env.params_with(self._options.horizon, self._options.discount)
         env.check(params)
         return _Model(name or env.name, env, params)
-
-
-USUAL = "usual-jax"
