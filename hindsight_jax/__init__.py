@@ -8,7 +8,7 @@ from hindsight_jax.agents.reinforce import Reinforce, reinforce
 from hindsight_jax.analysis.api import analyze, evaluate
 from hindsight_jax.analysis.results import Analysis, Estimate
 from hindsight_jax.analysis.trained import Measurement, measure
-from hindsight_jax.baselines import BASELINES, CRITICS, Baseline
+from hindsight_jax.baselines import BASELINES, CRITICS, Baseline, Critic
 from hindsight_jax.devices import use_all_cores
 from hindsight_jax.environment import Environment, FiniteParams
 from hindsight_jax.equivalence import Difference, find_difference
@@ -45,6 +45,7 @@ __all__ = [
     "Agent",
     "Analysis",
     "Baseline",
+    "Critic",
     "Difference",
     "Environment",
     "Estimate",

@@ -1,4 +1,4 @@
-"""The command line and the experiments, and from Python: `train`, `load`, `repeat` and `plot`."""
+"""The command line and the experiments, and from Python: `train`, `load`, `plot` and others."""
 
 import importlib
 from typing import Any
@@ -8,6 +8,7 @@ _HOMES = {
     "load": "api",
     "plot": "plots.api",
     "repeat": "api",
+    "resume": "api",
     "train": "api",
 }
 

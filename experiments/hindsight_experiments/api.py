@@ -1,4 +1,4 @@
-"""`hindsight sweep` and `hindsight repeat` from Python, and opening their folders."""
+"""`hindsight sweep`, `resume` and `repeat` from Python, and opening their folders."""
 
 import warnings
 from collections.abc import Callable
@@ -27,6 +27,11 @@ def train(model: Any, **settings: Any) -> Runs | None:
 def repeat(folder: str | Path, **changes: Any) -> Runs | None:
     """Train again as `folder` says, into `out` or else into a folder beside it."""
     return _runs_of(lambda: train_again(Path(folder), changes))
+
+
+def resume(folder: str | Path, **changes: Any) -> Runs | None:
+    """Go on with the sweep in `folder`, from its last checkpoint or with more `seeds`."""
+    return _runs_of(lambda: train_again(Path(folder), changes | {"out": Path(folder)}))
 
 
 def load(folder: str | Path, **objects: Any) -> Runs:

@@ -224,7 +224,17 @@ class Repeat(Running):
     seeds: int | None = None
     """How many seeds, in place of the stored number."""
     out: Annotated[Path | None, tyro.conf.arg(metavar="DIR")] = None
-    """Where to write: by default DIR-repeat. Name DIR itself to resume it or to add seeds."""
+    """Where to write: by default DIR-repeat."""
+    json: Json = False
+
+
+@dataclass(frozen=True)
+class Resume(Running):
+    """Go on with a stopped sweep from its last checkpoint, or add seeds to a finished one."""
+
+    folder: Stored
+    seeds: int | None = None
+    """How many seeds in all, in place of the stored number."""
     json: Json = False
 
 
@@ -355,6 +365,7 @@ COMMANDS = (
     Compare,
     Write,
     Sweep,
+    Resume,
     Repeat,
     Export,
     Plot,

@@ -59,7 +59,7 @@ class Runs:
     def read(cls, folder: Path, make_agents: Callable[[], Agents] = dict) -> "Runs":
         check_trains(folder)
         if not (folder / RUNS).exists():
-            raise InputError(f"the sweep in {folder} has not finished. Its command resumes it")
+            raise InputError(f"the sweep in {folder} has not finished. `hindsight resume` goes on")
         dataset = xr.load_dataset(folder / RUNS, engine="h5netcdf")
         if "versions" not in dataset.attrs:
             dataset.attrs |= _provenance_of_release_0_1(folder)
@@ -115,9 +115,12 @@ class Runs:
         on_grid = tuple(place.values())[len(AGENT_DIMS) :]
         return jax.tree.map(lambda table: table[on_grid], self.all_params(name))
 
-    def policy_params(self, **run: Any) -> Any:
+    def check_not_diverged(self, **run: Any) -> None:
         if self.dataset.diverged[find_run(self.dataset, run)]:
             raise InputError("that run diverged, so it has no policy to evaluate")
+
+    def policy_params(self, **run: Any) -> Any:
+        self.check_not_diverged(**run)
         return self.params(**run).policy
 
     def all_params(self, name: tuple[str, ...], stop: int | None = None) -> Params:

@@ -1,5 +1,6 @@
 """`hindsight analyze`."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -41,17 +42,21 @@ from hindsight_jax.analysis.results import Estimator
 
 def run(options: Analyze) -> Report:
     if not is_folder_of_ours(Path(options.model)):
-        return _analyzed(options, options.policy, Report({}), *_untrained(options))
+        return _analyzed(options, options.policy, lambda: Report({}), *_untrained(options))
     agent, params, policy_name = _trained(options)
     is_as_trained = (options.horizon, options.discount) == (None, None)
-    report = _measured(options, agent, params) if is_as_trained else Report({})
+
+    def measured() -> Report:
+        return _measured(options, agent, params) if is_as_trained else Report({})
+
     if isinstance(agent, Reinforce):
         env_params = agent.env.params_with(options.horizon, options.discount, agent.env_params)
         parts = agent.env, agent.policy, params.policy, env_params
-        return _analyzed(options, policy_name, report, *parts)
+        return _analyzed(options, policy_name, measured, *parts)
     if not is_as_trained:
         raise InputError("a neural agent is measured with its own horizon and discount")
     with Folder.of(options, f"analyze-{Path(options.model).name}") as folder:
+        report = measured()
         report.notes.insert(0, f"{agent.env.name}: policy {policy_name}")
         return folder.close(report)
 
@@ -76,7 +81,7 @@ def _measured(options: Analyze, agent: Agent, params: Params) -> Report:
 def _analyzed(
     options: Analyze,
     policy_name: str,
-    measured: Report,
+    measure_run: Callable[[], Report],
     found: POMDP,
     policy: Any,
     theta: Any,
@@ -113,6 +118,7 @@ def _analyzed(
     if isinstance(found, TableEnv):
         contents["model_digests"] = [found.digest]
     with Folder.of(options, f"analyze-{Path(options.model).name}", **contents) as folder:
+        measured = measure_run()
         draw_analysis(analysis, folder.path / "analysis", title)
         tables = [*analysis_tables(analysis), *measured.tables]
         notes = [title, *analysis_notes(analysis), *measured.notes]
@@ -137,7 +143,7 @@ def _trained(options: Analyze) -> tuple[Agent, Params, str]:
     check_trains(folder)
     if (folder / RUNS).exists():
         runs = load(folder, trust_code=options.trust_code)
-        runs.policy_params(**run)  # It refuses a run that diverged.
+        runs.check_not_diverged(**run)
         return runs.agent(**run), runs.params(**run), name
     training = stored_training(folder, {"trust_code": options.trust_code})
     agent, params, done = checkpointed_run(folder, training, run)
