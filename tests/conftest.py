@@ -47,6 +47,14 @@ def rolled_ticks(monkeypatch):
     monkeypatch.setattr("hindsight_jax.lanes.UNROLL", 1)
 
 
+@pytest.fixture(autouse=True)
+def one_device(monkeypatch, request):
+    """Sharding adds a quarter to compiling, so only tests marked `sharded` get it by default."""
+    if not request.node.get_closest_marker("sharded"):
+        first = jax.local_devices()[:1]
+        monkeypatch.setattr(jax, "local_devices", lambda **_: first)
+
+
 @pytest.fixture(scope="module")
 def quick_processes():
     with pytest.MonkeyPatch.context() as patch:
