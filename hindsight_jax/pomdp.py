@@ -26,6 +26,14 @@ class FiniteState(environment.EnvState):
     reading: Any = None  # a continuous observation, of which `obs` is then the index
 
 
+def step_between(
+    now: FiniteState, action: Any, reward: Any, after: FiniteState, **more: Any
+) -> Step:
+    """What it shows, which leaves out the hidden part."""
+    readings = {"reading": now.reading, "next_reading": after.reading}
+    return Step(now.obs, action, reward, after.obs, after.terminated, **readings, **more)
+
+
 class Labels(NamedTuple):
     """What each index stands for."""
 

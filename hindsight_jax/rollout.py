@@ -13,7 +13,7 @@ from hindsight_jax.environment import FiniteParams
 from hindsight_jax.filtering import Filter
 from hindsight_jax.playing import Chances, Game
 from hindsight_jax.policies import Policy
-from hindsight_jax.pomdp import POMDP, FiniteState
+from hindsight_jax.pomdp import POMDP, FiniteState, step_between
 from hindsight_jax.rows import get_row
 from hindsight_jax.trajectory import Step, Trajectory
 
@@ -94,20 +94,17 @@ class Rollout(struct.PyTreeNode):
         belief = self.belief(filtered)
         logits = self.policy.logits_given(get_row(self.policy_params, state.obs), belief, memory)
         action, reached, reward = self.game.step(state, logits, drawn)
-        step = Step(
-            obs=state.obs,
-            action=action,
-            reward=reward,
-            next_obs=reached.obs,
-            terminated=reached.terminated,
+        step = step_between(
+            state,
+            action,
+            reward,
+            reached,
             hidden=state.hidden,
             belief=belief if self.records_belief else None,
             filtered=filtered if self.records_carry else None,
             action_probs=self._actions.probs(logits),
             discounting=discounting,
             memory=memory,
-            reading=state.reading,
-            next_reading=reached.reading,
         )
         known = self.next_knowledge(filtered, memory, step)
         moved = Position(reached, *known, discounting * self.env_params.discount)

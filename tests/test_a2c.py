@@ -133,6 +133,7 @@ def test_own_modules_get_the_gradient_of_plain_autodiff():
     chex.assert_trees_all_close(*jax.device_get((ours, plain)), rtol=1e-4, atol=1e-6)
 
 
+@pytest.mark.sharded
 def test_schedules_chunks_and_grids_agree_with_a_plain_loop():
     def first_reward(episode, params):
         return episode.at(0).return_ + episode.sum(lambda step: step.action_probs.sum())

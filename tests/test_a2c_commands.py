@@ -177,6 +177,7 @@ def test_the_forecast_counts_the_products_of_a_step():
     ],
     ids=["a2c", "ppo", "learned"],
 )
+@pytest.mark.sharded
 def test_a_sweep_lowers_for_tpu_and_cuda_without_callbacks(make):
     agent = make()
     program = jax.jit(

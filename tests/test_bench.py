@@ -39,6 +39,7 @@ def test_the_warm_up_is_left_out_of_the_median_and_the_range():
 @pytest.mark.parametrize(
     ("bytes_each", "expected"), [(1, [1, 24, 192, 1536]), (2**22, [1, 24]), (2**30, [1])]
 )
+@pytest.mark.sharded
 def test_runs_grow_until_speed_or_memory_is_used_up(bytes_each, expected):
     def make(runs):
         return Workload(lambda _: Turn(min(runs, 200), 1), 0, bytes_each * runs, 1, is_fixed=True)
@@ -112,6 +113,7 @@ def test_every_environment_and_agent_has_its_cases():
     assert {("a2c", "posterior-history"), ("reinforce", "posterior+latent")} < trained
 
 
+@pytest.mark.sharded
 def test_a_users_model_is_timed_drawn_and_compared(hindsight):
     Path("$a$[b].POMDP").write_bytes(FILE.read_bytes())
     command = "bench $a$[b].POMDP --kind environment smoothing --runs 1 3 --seconds 0"

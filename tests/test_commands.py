@@ -142,6 +142,7 @@ def assert_reproduced(report, folder, figures):
         assert (folder / f"{figure}.pdf").read_bytes().startswith(b"%PDF")
 
 
+@pytest.mark.sharded
 def test_the_main_job_agrees_with_the_independent_simulation(tmp_path):
     command = "-m hindsight_experiments reproduce gridworld --seeds 40 --json"
     report = json.loads(python(*command.split(), cwd=tmp_path))

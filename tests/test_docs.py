@@ -31,7 +31,6 @@ def commands(page):
     return [words[words.index("hindsight") + 1 :] for words in split if "hindsight" in words]
 
 
-
 @pytest.mark.parametrize("page", [p for p in PAGES if examples(p)], ids=lambda page: page.name)
 def test_examples_run(page, tmp_path, monkeypatch, request):
     program = "\n".join(examples(page))
@@ -74,7 +73,9 @@ def test_links_lead_to_files_and_headings():
     links = [
         (page.parent / (file or page.name), heading)
         for page in PAGES
-        for file, heading in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8"))
+        for file, heading in re.findall(
+            r"\]\(([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")
+        )
     ]
     assert links
     for file, heading in links:

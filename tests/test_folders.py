@@ -23,6 +23,7 @@ from models import TIGER
 from stored_runs import arrays_in, assert_same_bits, files_in
 from test_grids import Guess
 
+pytestmark = pytest.mark.sharded
 STORED = Path(__file__).parent / "stored"
 # Twelve runs in two batches, of three chunks each.
 SMALL = {
@@ -109,6 +110,16 @@ def test_more_seeds_leave_the_old_ones_alone(plain):
     assert chunks[0].done == 200
     assert_same_bits("results/sweep-HeavenHell-1", plain.folder)
     assert chunks_of() == []
+
+
+def test_a_folder_is_enough_to_resume(plain, hindsight):
+    interrupt(2, out="out")
+    with pytest.raises(SystemExit, match="`hindsight resume` goes on"):
+        hindsight("plot out")
+    report = hindsight("resume out --memory 1e-5 --json")
+    assert report["notes"][0].startswith("Resumed from a checkpoint")
+    assert_same_bits("out", plain.folder)
+    assert hx.resume("out").dataset.identical(hx.load("out").dataset)
 
 
 def test_a_crash_between_the_two_files_loses_nothing(plain):

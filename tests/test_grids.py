@@ -124,6 +124,7 @@ def test_a_setting_that_python_branches_on_is_refused():
         hj.plan_sweep(hj.reinforce(Branching()), seeds=2, episodes=1, env_chance=[0.2, 0.8])
 
 
+@pytest.mark.sharded
 def test_batches_and_devices_change_no_bit():
     agent, arguments = hj.reinforce(GoodBad()), {"seeds": 7, "step_size": [0.1, 0.01], "steps": 900}
     split, whole = {"memory": 1e-5}, {"devices": jax.devices()[:1]}
@@ -181,6 +182,7 @@ def test_bad_metrics_are_refused(metrics, message):
         hj.sweep(hj.reinforce(Traffic(), metrics=metrics), seeds=1, episodes=1)
 
 
+@pytest.mark.sharded
 def test_a_sharded_sweep_in_batches_lowers_for_tpu_and_cuda_without_callbacks():
     def calls_out(metrics):
         agents = [

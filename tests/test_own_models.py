@@ -1,5 +1,7 @@
 """Models from functions and arrays: their checks, their inference and their training."""
 
+from functools import reduce
+
 import jax
 import numpy as np
 import optax
@@ -86,6 +88,25 @@ def test_beliefs_and_posteriors_match_the_enumeration(seed):
     for path, posterior, belief in zip(paths, *jax.device_get(found), strict=True):
         np.testing.assert_allclose(posterior[: len(path.moves)], posteriors[path.moves], atol=1e-5)
         np.testing.assert_allclose(belief[: len(path.moves)], beliefs(path), atol=1e-5)
+
+
+@pytest.mark.usefixtures("shared_rows")
+def test_many_pools_of_equal_rows_match_dense_smoothing():
+    """With this many states, sums by group are scatters, which a CPU's kernel has as loops."""
+    rng, states, length = np.random.default_rng(0), 40, 6
+    moves = rng.dirichlet(np.full(states, 0.3), (3, states))
+    moves[0], moves[1, 5:12] = moves[0, rng.integers(25, size=states)], moves[1, 30]
+    shown, first = rng.dirichlet(np.ones(3), (3, states)), rng.dirichlet(np.ones(states))
+    env = hj.from_arrays(transitions=moves, observations=shown, rewards=[[0]], start=first)
+    actions, seen = np.arange(length) % 3, rng.integers(3, size=length)
+    links = [
+        moves[action] * shown[action, :, obs] for action, obs in zip(actions, seen, strict=True)
+    ]
+    alphas = [reduce(np.matmul, links[:time], first) for time in range(length)]
+    joint = np.array([alphas[t] * reduce(np.matmul, links[t:]).sum(axis=1) for t in range(length)])
+    steps = hj.Step(np.r_[3, seen[:-1]], actions, np.zeros(length), seen, np.zeros(length, bool))
+    infer = jax.jit(lambda steps: hj.ExactHindsight(env).infer(None, hj.Trajectory.of(steps)))
+    np.testing.assert_allclose(infer(steps).weights, joint / joint[0].sum(), atol=1e-6)
 
 
 def test_gymnax_steps_follow_the_arrays():

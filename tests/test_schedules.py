@@ -81,6 +81,29 @@ def test_horizons_that_ticks_do_not_divide(kind, horizon):
     assert_same(result, *plain_loop(agent, 5))
 
 
+def test_large_tables_against_the_plain_loop():
+    """Their ticks are a kernel of their own, and their logits a matrix product."""
+    rng = np.random.default_rng(0)
+    moves = rng.dirichlet(np.ones(4), (4, 4))
+    env = hj.from_arrays(
+        transitions=moves,
+        observations=rng.dirichlet(np.ones(2), (4, 4)),
+        rewards=rng.normal(size=(4, 4)),
+        terminated=rng.random((4, 4)) < 0.3,
+        horizon=7,
+    )
+    agent = hj.reinforce(env, optimizer=optax.sgd)
+    step, state = jax.jit(hj.Reinforce.step), agent.init(jax.random.key(2))
+    for _ in range(12):
+        state, _ = step(agent, state)
+    with pytest.MonkeyPatch.context() as patch:
+        for module in ("schedules", "policies"):
+            patch.setattr(f"hindsight_jax.{module}.LIBRARY_REDUCTION_SIZE", 1)
+        swept = hj.sweep(agent, seeds=3, episodes=12)
+    assert state.params.policy.any()
+    np.testing.assert_allclose(swept.params.policy[2], state.params.policy, atol=1e-5)
+
+
 def test_merged_agents_keep_their_own_optimizers_and_settings():
     env, params = random_model(6, "fixed")
     clipped = lambda size: optax.chain(optax.clip_by_global_norm(0.1), optax.sgd(size, 0.9))  # noqa: E731

@@ -70,6 +70,7 @@ def test_one_trace_serves_any_seeds_settings_and_equal_environment():
     assert 0 < traces_of_a_sweep(30, np.linspace(0, 1, 10), 0.1) <= first
 
 
+@pytest.mark.sharded
 def test_a_sweep_can_be_jitted_and_mapped():
     agent = small_agent()
 
@@ -93,6 +94,7 @@ def test_an_agent_can_be_made_inside_jit():
 
 
 @pytest.mark.parametrize("schedule", SCHEDULES)
+@pytest.mark.sharded
 def test_chunks_and_devices_change_nothing(schedule):
     arguments = {"seeds": 7, "episodes": 53, "bins": 7, "schedule": schedule}
     plan = hj.plan_sweep(small_agent(), **arguments)
@@ -147,6 +149,7 @@ class NeverClear(Traffic):
         return hj.outcomes(obs=0, hidden=0)
 
 
+@pytest.mark.sharded
 def test_a_model_that_cannot_explain_an_episode_stops_the_sweep():
     agent = hj.reinforce(TrafficMDP(), hindsight=NeverClear())
     with pytest.raises(hj.ImpossibleHistoryError, match=r"TrafficMDP produced .* NeverClear"):
@@ -251,6 +254,7 @@ def test_a_hindsight_model_is_checked_with_the_parameters_given():
 COLLECTIVES = ("all-reduce", "all-gather", "all-to-all", "collective-permute")
 
 
+@pytest.mark.sharded
 def test_no_device_waits_long_for_another(monkeypatch):
     """XLA aborts after a minute of that. A chunk has no waits, and a whole sweep short ones."""
     agent, size = hj.reinforce(Traffic()), {"seeds": 5, "episodes": 30}

@@ -11,7 +11,7 @@ import jax
 import numpy as np
 import xarray as xr
 
-from hindsight_experiments.configs import SUMMARY, Config, is_of_training, read_config
+from hindsight_experiments.configs import CONFIG, SUMMARY, Config, is_of_training, read_config
 from hindsight_experiments.files import replace_with, replacing
 from hindsight_experiments.selections import AGENT_DIMS, find_run, run_dims
 from hindsight_experiments.tidy import write_tidy
@@ -176,8 +176,8 @@ class Runs:
 
 def check_trains(folder: Path) -> None:
     if "cells" in (config := read_config(folder)):
-        place = "TASK/METHOD" if config["name"] == "asymmetric" else "TASK/AGENT/METHOD/reported"
-        raise InputError(f"{folder} holds many sweeps. Name one, as {folder / place}")
+        cell = min((each.parent for each in folder.glob(f"*/**/{CONFIG}")), default=None)
+        raise InputError(f"{folder} holds many sweeps. Name one" + f", as {cell}" * bool(cell))
     if not is_of_training(config):
         raise InputError(f"{folder} is not from a command that trains")
 

@@ -15,7 +15,7 @@ from hindsight_jax.neural.experience import Experience
 from hindsight_jax.neural.network import Network, Seen, Weights
 from hindsight_jax.neural.spans import Pace, Span, over_all_runs
 from hindsight_jax.playing import Chances, Game
-from hindsight_jax.pomdp import FiniteState
+from hindsight_jax.pomdp import FiniteState, step_between
 from hindsight_jax.rows import as_rows, blank_rows, get_row, select, set_row, shifted, stacked
 from hindsight_jax.trajectory import Step, Trajectory
 
@@ -128,24 +128,17 @@ class Player:
 
     def trajectory(self, positions: Position, moves: Move, length: jax.Array) -> Trajectory:
         """One of the `Episodes`, in the form that metrics take."""
-        now = positions.state
-        after = shifted(now, -1)
+        game, now, after = self.game, positions.state, shifted(positions.state, -1)
+        actions = jax.vmap(game.actions.applied)(moves.action)
         if isinstance(now, FiniteState):
-            sights = {"obs": now.obs, "next_obs": after.obs, "hidden": now.hidden}
-            sights |= {"reading": now.reading, "next_reading": after.reading}
+            steps = step_between(now, actions, moves.reward, after, hidden=now.hidden)
         else:
-            observe = jax.vmap(self.game.env.get_obs)
-            sights = {"obs": observe(now), "next_obs": observe(after), "hidden": now}
-        discount = jnp.asarray(self.game.params.discount, float)
-        is_discrete = isinstance(self.game.actions, Categorical)
-        steps = Step(
-            action=jax.vmap(self.game.actions.applied)(moves.action),
-            reward=moves.reward,
-            terminated=after.terminated,
-            action_probs=jax.nn.softmax(moves.logits) if is_discrete else None,
-            discounting=discount ** jnp.arange(len(moves.action), dtype=float),
-            **sights,
-        )
+            obs, next_obs = map(jax.vmap(game.env.get_obs), (now, after))
+            steps = Step(obs, actions, moves.reward, next_obs, after.terminated, hidden=now)
+        discount = jnp.asarray(game.params.discount, float)
+        steps = steps._replace(discounting=discount ** jnp.arange(len(actions), dtype=float))
+        if isinstance(game.actions, Categorical):
+            steps = steps._replace(action_probs=jax.nn.softmax(moves.logits))
         return replace(Trajectory.of(steps, length), vectorized=True).with_returns(discount)
 
     def first_seen(self, obs: Any) -> Seen:

@@ -9,7 +9,7 @@ from hindsight_jax.environment import Environment
 from hindsight_jax.neural.blocks import Layout
 from hindsight_jax.neural.network import Seen
 from hindsight_jax.neural.spans import PACES, Span
-from hindsight_jax.pomdp import FiniteState
+from hindsight_jax.pomdp import FiniteState, step_between
 from hindsight_jax.rows import masked, shifted
 from hindsight_jax.trajectory import Step, Trajectory
 
@@ -52,16 +52,7 @@ class Experience(NamedTuple):
 
     def observed(self) -> Step:
         """What a model of a `POMDP` weighs. The hidden part is left out."""
-        now, after = self.state, self.next_state
-        return Step(
-            obs=now.obs,
-            action=self.next.action,
-            reward=self.next.reward,
-            next_obs=after.obs,
-            terminated=after.terminated,
-            reading=now.reading,
-            next_reading=after.reading,
-        )
+        return step_between(self.state, self.next.action, self.next.reward, self.next_state)
 
     def ahead(self, unit: jax.Array) -> Ahead:
         """Beside each reward, in this unit, is whether the episode ended."""
