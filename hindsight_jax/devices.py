@@ -5,11 +5,9 @@ import os
 import jax
 from jax.extend.backend import clear_backends
 
-_THREADS = "PJRT_NPROC"
-
 
 def use_all_cores() -> None:
-    """Make each CPU core a JAX device with one thread, so that sweeps spread over them all.
+    """Make each CPU core a JAX device, so that sweeps spread over them all.
 
     Call it before making any array or agent. It does nothing where JAX has an accelerator, or
     after `jax.distributed.initialize`, which settles the devices.
@@ -22,12 +20,3 @@ def use_all_cores() -> None:
         # Importing gymnax starts the backend, and a started backend cannot gain devices.
         clear_backends()
         jax.config.update("jax_num_cpu_devices", cores)
-        _start_without_helper_threads()
-
-
-def _start_without_helper_threads() -> None:
-    """Each core has its own runs. Sharing out their products as well costs a third of the speed."""
-    if _THREADS not in os.environ:
-        os.environ[_THREADS] = "1"
-        jax.devices()  # XLA reads it now, and no other process should inherit it.
-        del os.environ[_THREADS]
