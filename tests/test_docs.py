@@ -16,8 +16,8 @@ GUIDES = ["step-sizes", "adding-an-environment", "adding-a-baseline", "resuming"
 # A flag that is given again counts as given last.
 SMALLER = {
     "sweep": "--seeds 1 --episodes 10",
-    "plot": "--kind sensitivity --format png",
-    "analyze": "--samples 40",
+    "plot": "--kind sensitivity --metric advantage_mse --format png",
+    "analyze": "--samples 40 --horizon 2",
 }
 
 

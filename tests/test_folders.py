@@ -114,7 +114,7 @@ def test_more_seeds_leave_the_old_ones_alone(plain):
 
 def test_a_folder_is_enough_to_resume(plain, hindsight):
     interrupt(2, out="out")
-    with pytest.raises(SystemExit, match="`hindsight resume` goes on"):
+    with pytest.raises(SystemExit, match="Go on with: hindsight resume out"):
         hindsight("plot out")
     report = hindsight("resume out --memory 1e-5 --json")
     assert report["notes"][0].startswith("Resumed from a checkpoint")

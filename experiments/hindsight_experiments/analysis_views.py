@@ -55,7 +55,7 @@ def measurement_table(measured: Measurement, is_learned: bool) -> Table:
     return Table(title, ["measure", "estimate", "95% from", "to"], rows)
 
 
-def analysis_notes(analysis: Analysis) -> list[str]:
+def analysis_notes(analysis: Analysis, has_measurement: bool = False) -> list[str]:
     estimators = [*analysis.monte_carlo.values(), *analysis.td.values()]
     methods = {m.method for e in estimators for m in (e.advantage_variance, e.gradient_variance)}
     expected = analysis.expected_return
@@ -64,6 +64,8 @@ def analysis_notes(analysis: Analysis) -> list[str]:
     )
     notes = [note.format(samples=analysis.samples) for m, note in _MEANINGS.items() if m in methods]
     exactness = "Unmarked figures are exact." if notes else "All figures are exact."
+    if has_measurement:
+        exactness = f"The run's own figures are sampled. Of the others: {exactness.lower()}"
     return [f"The expected discounted return is {text}.", exactness, *notes]
 
 

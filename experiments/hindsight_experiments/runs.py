@@ -59,7 +59,9 @@ class Runs:
     def read(cls, folder: Path, make_agents: Callable[[], Agents] = dict) -> "Runs":
         check_trains(folder)
         if not (folder / RUNS).exists():
-            raise InputError(f"the sweep in {folder} has not finished. `hindsight resume` goes on")
+            raise InputError(
+                f"the sweep in {folder} has not finished. Go on with: hindsight resume {folder}"
+            )
         dataset = xr.load_dataset(folder / RUNS, engine="h5netcdf")
         if "versions" not in dataset.attrs:
             dataset.attrs |= _provenance_of_release_0_1(folder)

@@ -121,7 +121,7 @@ def _analyzed(
         measured = measure_run()
         draw_analysis(analysis, folder.path / "analysis", title)
         tables = [*analysis_tables(analysis), *measured.tables]
-        notes = [title, *analysis_notes(analysis), *measured.notes]
+        notes = [title, *analysis_notes(analysis, bool(measured.tables)), *measured.notes]
         return folder.close(Report(facts | measured.facts, tables, notes))
 
 

@@ -1,6 +1,8 @@
 """`hindsight plot`."""
 
+import itertools
 from dataclasses import asdict
+from pathlib import Path
 from typing import Any
 
 from hindsight_experiments.options import Plot
@@ -25,7 +27,8 @@ def run(options: Plot) -> Report:
         report.notes.append(
             f"The table has {MOST_ROWS} of {len(differences):,} rows. --json has all."
         )
-    report.notes += [f"Wrote {file}" for file in files]
+    by_figure = itertools.groupby(map(Path, files), lambda file: file.with_suffix(""))
+    report.notes += [f"Wrote {stem}{', '.join(f.suffix for f in each)}" for stem, each in by_figure]
     return report
 
 

@@ -29,7 +29,9 @@ def checkpointed_run(
     checkpoints = Checkpoints(checkpoints_after(folder, 0))
     piece = next((each for each in checkpoints.pieces() if each.first <= number < each.end), None)
     if piece is None:
-        raise InputError(f"{folder} has no checkpoint of that run yet. `hindsight resume` goes on")
+        raise InputError(
+            f"{folder} has no checkpoint of that run yet. Go on with: hindsight resume {folder}"
+        )
     index, agent = list(training.agents).index(name), with_settings(training.agents[name], **labels)
     like = {"params": jax.eval_shape(agent.init, jax.random.key(0)).params}
     stored = {"state": {index: {"agent": like}}} if piece.done else {"results": {index: like}}
