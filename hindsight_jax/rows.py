@@ -1,6 +1,6 @@
 """Reading and writing parts of an array, or of every array in a tree.
 
-`array.at[i]` lowers to a scatter, which keeps a CPU loop from compiling as one kernel.
+`array.at[i]` lowers to a scatter, which can keep a CPU loop from compiling as one kernel.
 """
 
 from typing import Any, TypeVar
@@ -16,7 +16,6 @@ Tree = TypeVar("Tree")
 
 def get_row(tree: Tree, *index: ArrayLike) -> Tree:
     """`array[index]`, for scalar indices that are not negative."""
-
     corner = _corner(index, tree)
 
     def get(array: jax.Array) -> jax.Array:

@@ -67,6 +67,7 @@ def test_a_sweep_resumes_and_its_folder_gives_the_agent(hindsight, tmp_path, mon
             hindsight(refused)
 
 
+@pytest.mark.slow
 def test_the_two_experiments_share_their_cells(hindsight, tmp_path):
     part = "--env HeavenHell-3 --method asym-hs --seeds 1 --steps 400 --json"
     report = hindsight(f"reproduce fork-values {part}")

@@ -139,6 +139,15 @@ def test_a_users_model_is_timed_drawn_and_compared(hindsight):
     assert second[2]["earlier"]["ratio"] == second[2]["steps_per_second"]
 
 
+def test_runs_that_cannot_fit_are_left_out_and_lose_no_others(hindsight):
+    command = "bench Traffic --kind smoothing --horizon 1000 --seconds 0 --json --runs 1000000"
+    report = hindsight(f"{command} 1")
+    assert [case["runs"] for case in report["cases"]] == [1]
+    assert any("1,000,000 runs take" in note for note in report["notes"])
+    with pytest.raises(SystemExit, match="Give fewer --runs"):
+        hindsight(command)
+
+
 def test_the_main_job_stands_beside_the_usual_style(hindsight, monkeypatch):
     monkeypatch.setattr("hindsight_experiments.bench.cases._QUICK_MAIN_EPISODES", 20)
     ours, usual = hindsight("bench --quick --kind main-job --runs 1 --json")["cases"]

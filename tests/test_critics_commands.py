@@ -54,6 +54,7 @@ def test_learned_hindsight_is_named_in_all_results_and_its_bias_is_measured(hind
     assert trained["interval"]["gradient_bias"]["high"] < trained["gradient_norm"] / 3
 
 
+@pytest.mark.slow
 def test_the_comparison_tunes_on_other_seeds_than_it_reports(hindsight):
     command = "reproduce hindsight-critics --quick --method posterior --steps 60000 --out all"
     (row,) = hindsight(f"{command} --json")["runs"]

@@ -174,6 +174,7 @@ def test_the_steps_of_key_to_door(env, apple):
     np.testing.assert_allclose(policy.logits(np.eye(2), np.array([0.1, 0.2, 0.3, 0.4])), [0.3, 0.7])
 
 
+@pytest.mark.slow
 def test_hindsight_opens_the_door_five_times_sooner_than_prior(optimised):
     agents = [
         hj.reinforce(KeyToDoor(10), baseline=name, metrics={"opened": opened})

@@ -138,6 +138,7 @@ def test_a_memory_and_a_belief_on_both_schedules():
     assert_same(assert_schedules_agree(agents)[0], *plain_loop(agents[0], 5))
 
 
+@pytest.mark.slow
 def test_every_kind_of_baseline_learns_on_a_table():
     env = hj.from_arrays(**random_arrays(5), horizon=3)
     names = ("none", "prior", "state", "two-timescale", "optimal")

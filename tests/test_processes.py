@@ -51,15 +51,22 @@ def plain(tmp_path_factory, quick_processes):
     return out
 
 
-def test_a_sweep_that_is_stopped_in_every_way_ends_as_one_that_is_not(plain, tmp_path, hindsight):
-    out, chance = tmp_path / "out", random.Random(0)
+def started_and_saving(out):
+    before, process = checkpoints(out), start(out, FRAGILE)
+    wait_until(lambda: checkpoints(out) - before, process)
+    return process
 
-    def started_and_saving():
-        before, process = checkpoints(out), start(out, FRAGILE)
-        wait_until(lambda: checkpoints(out) - before, process)
-        return process
 
-    process = started_and_saving()
+def assert_resumes_to(plain, out):
+    report = finish(start(out, "--memory 0.00008"))
+    assert report["notes"][0].startswith("Resumed from a checkpoint")
+    assert_same_bits(out, plain)
+    assert not (out / "checkpoints").exists()
+
+
+def test_a_sweep_that_is_killed_as_it_writes_ends_as_one_that_is_not(plain, tmp_path, hindsight):
+    out = tmp_path / "out"
+    process = started_and_saving(out)
     with pytest.raises(SystemExit, match="in use by another process"):
         hindsight(f"{SWEEP} --out {out}")
     while True:  # Freeze it until it is caught in the middle of a write.
@@ -71,9 +78,14 @@ def test_a_sweep_that_is_stopped_in_every_way_ends_as_one_that_is_not(plain, tmp
         process.send_signal(signal.SIGCONT)
     process.kill()
     process.communicate()
+    assert_resumes_to(plain, out)
 
+
+@pytest.mark.slow
+def test_so_does_one_that_is_stopped_in_other_ways_and_runs_out_of_disk(plain, tmp_path):
+    out, chance = tmp_path / "out", random.Random(0)
     for number in (signal.SIGKILL, signal.SIGINT):
-        process = started_and_saving()
+        process = started_and_saving(out)
         time.sleep(chance.uniform(0, 1))
         process.send_signal(number)
         errors = process.communicate()[1]
@@ -87,11 +99,7 @@ def test_a_sweep_that_is_stopped_in_every_way_ends_as_one_that_is_not(plain, tmp
     assert (process.returncode, checkpoints(out)) == (1, saved)
     assert "cannot write a checkpoint" in errors
     assert "Traceback" not in errors
-
-    report = finish(start(out, "--memory 0.00008"))
-    assert report["notes"][0].startswith("Resumed from a checkpoint")
-    assert_same_bits(out, plain)
-    assert not (out / "checkpoints").exists()
+    assert_resumes_to(plain, out)
 
 
 def test_the_command_line_keeps_what_it_compiles(plain, compilation_cache):

@@ -120,6 +120,7 @@ def test_the_two_timescales_follow_their_own_schedules():
     assert u.item() == pytest.approx(0.375 * 2)
 
 
+@pytest.mark.slow
 def test_learned_baselines_reach_the_variances_of_the_fork(optimised):
     baselines = {"prior": 5000, "state": 3750, "posterior": 3125, "two-timescale": 3125}
     agents = [hj.reinforce(Fork(), "reactive", name) for name in baselines]

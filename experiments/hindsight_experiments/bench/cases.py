@@ -71,7 +71,7 @@ class Selection:
 
     def __init__(self, options: Bench) -> None:
         self._options, self._devices = options, jax.local_device_count()
-        self.left_out: list[str] = []  # why some that were not asked for by name cannot be run
+        self.left_out: list[str] = []  # what cannot be run, and why
         names = list(dict.fromkeys(options.model))
         if not names and (options.layouts or options.episodic):
             raise InputError("--layouts and --episodic need a MODEL")
@@ -85,7 +85,10 @@ class Selection:
         }
         kinds = options.kind or (["training"] if options.agent or options.baseline else by_kind)
         self.series = [each for kind in by_kind if kind in kinds for each in by_kind[kind]()]
-        if not self.series:
+        self.check_any(self.series)
+
+    def check_any(self, found: list[Any]) -> None:
+        if not found:
             raise InputError(" ".join(["there is nothing to time.", *self.left_out]))
 
     def _environments(self) -> Iterator[Series]:

@@ -10,7 +10,7 @@ from hindsight_experiments.configs import SUMMARY
 from hindsight_jax import InputError
 
 _RATES = ("steps_per_second", "slowest", "fastest")
-_SETTING = {"device": "hardware", "processor": "processor", "versions": "package versions"}
+_SETTING = {"device": "hardware", "versions": "package versions"}
 
 
 class Earlier:

@@ -8,6 +8,8 @@ import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
+from hindsight_jax.batches import check_fits
+
 _MOST_GROWTH = 16  # of a turn during the warm-up. A short one says little of a long one's time.
 
 
@@ -47,6 +49,10 @@ def timed(work: Callable[..., Any], *arguments: Any) -> tuple[Any, float]:
     """Its result, once the devices have finished, and the seconds until then."""
     began = time.perf_counter()
     return jax.block_until_ready(work(*arguments)), time.perf_counter() - began
+
+
+def check_runs_fit(runs: int, shapes: Any) -> None:
+    check_fits(f"{runs:,} runs", shapes, "Give fewer --runs")
 
 
 def peak_bytes(programs: Sequence[jax.stages.Compiled], devices: int) -> int:

@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from hindsight_experiments.bench.timing import Spread, Turn, Workload, timed
+from hindsight_experiments.bench.timing import Spread, Turn, Workload, check_runs_fit, timed
 from hindsight_jax import Reinforce
 from hindsight_jax.tabulating import tabulate
 
@@ -86,6 +86,7 @@ class UsualStyle:
 
 
 def usual_training(agent: Reinforce, runs: int, episodes: int) -> Workload:
+    check_runs_fit(runs, jax.ShapeDtypeStruct((runs, episodes, 4), np.float32))  # logs and keys
     spread = Spread(jax.vmap(partial(UsualStyle(agent).train, episodes)), np.arange(runs))
 
     def take_turn(_: int) -> Turn:

@@ -9,7 +9,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax.flatten_util import ravel_pytree
 
-from hindsight_experiments.bench.timing import Spread, Turn, Workload, peak_bytes, timed
+from hindsight_experiments.bench.timing import (
+    Spread,
+    Turn,
+    Workload,
+    check_runs_fit,
+    peak_bytes,
+    timed,
+)
 from hindsight_jax import (
     POMDP,
     Agent,
@@ -65,7 +72,10 @@ def random_play(env: Environment, params: FiniteParams, streams: jax.Array, coun
 def smoothing(env: POMDP, params: FiniteParams, runs: int) -> Workload:
     """Exact hindsight on this many episodes of the uniform policy, looped over as in training."""
     agent = reinforce(env, "reactive", "none", env_params=params)
-    episodes = play(agent.rollout(agent.init(jax.random.key(0))), np.arange(runs))
+    rollout, numbers = agent.rollout(agent.init(jax.random.key(0))), np.arange(runs)
+    posteriors = jax.ShapeDtypeStruct((runs, agent.horizon, env.num_hidden), np.float32)
+    check_runs_fit(runs, (jax.eval_shape(play, rollout, numbers), posteriors))
+    episodes = play(rollout, numbers)
     lengths, at_once = episodes.running.sum(axis=1), jax.default_backend() != "cpu"
 
     def smooth(episode: tuple[Any, jax.Array]) -> jax.Array:
@@ -109,7 +119,9 @@ def whole_training(agent: Agent, runs: int, episodes: int) -> Workload:
 def _batch(agent: Agent, runs: int, **budget: Any) -> tuple[Batch, tuple[float, int, int]]:
     """Also the seconds of compiling, the peak bytes and the number of devices."""
     began = time.perf_counter()
-    batch = Batch(plan_sweep(agent, seeds=runs, bins=1, **budget).with_batch(runs))
+    plan = plan_sweep(agent, seeds=runs, bins=1, **budget).with_batch(runs)
+    check_runs_fit(runs, plan.shapes())
+    batch = Batch(plan)
     seconds, devices = time.perf_counter() - began, len(batch.plan.devices)
     batch.begin(range(runs))
     return batch, (seconds, peak_bytes(batch.programs, devices), devices)

@@ -1,6 +1,5 @@
 """`hindsight bench`."""
 
-import platform
 from datetime import UTC, datetime
 
 import jax
@@ -14,7 +13,7 @@ from hindsight_experiments.folders import Folder
 from hindsight_experiments.options import Bench
 from hindsight_experiments.report import Report, describe_devices
 from hindsight_experiments.terminal import say
-from hindsight_jax.errors import check_count, check_range
+from hindsight_jax.errors import InputError, check_count, check_range
 from hindsight_jax.sweeps import MAX_RUNS
 
 MAX_REPEATS, MAX_SECONDS = 1000, 10
@@ -32,18 +31,11 @@ def run(options: Bench) -> Report:
     # No two commands are the same work, so no result is ever replaced.
     config = {"name": "bench", "time": datetime.now(UTC).isoformat()}
     with Folder(config, options.out, "bench" + "-quick" * options.quick) as folder:
-        cases = []
-        for number, series in enumerate(selection.series, start=1):
-            for case in cases_of(series, seconds, repeats):
-                cases.append(case)
-                what = f"{case['kind']}: {views.name_of(case)} × {case['runs']:,}"
-                speed = views.rate(case["steps_per_second"])
-                say(f"{number}/{len(selection.series)} {what}: {speed} steps a second")
+        cases = _timed(selection, seconds, repeats)
         facts = {
             "cases": cases,
             "repeats": repeats,
             "device": describe_devices(jax.local_devices()),
-            "processor": platform.machine(),
             "versions": package_versions(),
         }
         setting = f"On {facts['device']}, with jax {jax.__version__}."
@@ -54,12 +46,27 @@ def run(options: Bench) -> Report:
         return folder.close(Report(facts, views.tables(cases), notes))
 
 
+def _timed(selection: Selection, seconds: float, repeats: int) -> list[Case]:
+    """A series that turns out not to run costs none of the others."""
+    cases = []
+    for number, series in enumerate(selection.series, start=1):
+        name = f"{series.labels.kind} of {views.name_of(series.labels._asdict())}"
+        try:
+            for case in cases_of(series, seconds, repeats):
+                cases.append(case)
+                speed = f"{views.rate(case['steps_per_second'])} steps a second"
+                say(f"{number}/{len(selection.series)} {name} × {case['runs']:,}: {speed}")
+        except InputError as error:
+            selection.left_out.append(f"{name}: {error}.")
+    selection.check_any(cases)
+    return cases
+
+
 def _leads(cases: list[Case]) -> list[str]:
     main = {(each["agent"], each["runs"]): each for each in cases if each["kind"] == "main-job"}
     notes = []
     for (agent, runs), usual in main.items():
-        if agent == USUAL:
-            ours = main["reinforce", runs]
+        if agent == USUAL and (ours := main.get(("reinforce", runs))):
             lead = ours["over_usual_style"] = ours["steps_per_second"] / usual["steps_per_second"]
             notes.append(
                 f"Over {runs:,} runs of {ours['episodes']:,} episodes, the main job has {lead:.1f} "
