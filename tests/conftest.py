@@ -1,6 +1,7 @@
 import gc
 import json
 import sys
+from unittest.mock import Mock
 
 import jax
 import pytest
@@ -77,6 +78,7 @@ def hindsight(tmp_path, monkeypatch, capsys):
     """Runs a command in an empty folder, and returns what it printed."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("hindsight_experiments.process.prepare", lambda **_: None)
+    monkeypatch.setattr(jax, "clear_caches", Mock())  # Other tests share what is compiled.
     monkeypatch.setattr(sys, "path", [str(tmp_path), *sys.path])
 
     def run(command):

@@ -73,6 +73,7 @@ def test_the_two_experiments_share_their_cells(hindsight, tmp_path):
     report = hindsight(f"reproduce fork-values {part}")
     again = hindsight(f"reproduce asymmetric {part}")
     assert (again["out"], again["compile_seconds"]) == (report["out"], 0)
+    assert jax.clear_caches.call_count == 2  # or 40 cells would run out of memory mappings
     assert {path.name for path in (tmp_path / again["out"]).glob("*.png")} == {
         "figure3.png",
         "figure4.png",

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import hindsight_jax as hj
-from hindsight_envs import FourGridworld, Traffic
+from hindsight_envs import Fork, FourGridworld, Traffic
 from hindsight_experiments.bench import scaling, workloads
 from hindsight_experiments.bench.cases import Labels, Selection, Series
 from hindsight_experiments.bench.timing import Turn, Workload, measured
@@ -58,6 +58,18 @@ def test_an_environment_alone_plays_the_uniform_policy():
         (2000 / episodes, exact.running.value.sum()),
     ]:
         assert abs(ours.mean() - truth) < 4 * ours.std() / 50**0.5 + 0.01 * abs(truth)
+
+
+@pytest.mark.parametrize("backend", ["cpu", "gpu"])
+def test_smoothing_gives_each_episodes_posterior(backend, monkeypatch):
+    """Fork's two branches, which the last reward tells apart. The rest is padding."""
+    monkeypatch.setattr(jax, "default_backend", lambda: backend)
+    fields = [[0, 1, 0], [0, 0, 0], [0.0, 100.0, 0.0], [1, 4, 0], [False, True, False]]
+    other = [*fields[:2], [0.0, -100.0, 0.0], [1, 2, 0], fields[4]]
+    steps = hj.Step(*map(np.array, zip(fields, other, strict=True)))
+    smooth = jax.jit(lambda *arguments: workloads.smooth_all(*arguments))  # traced for each
+    found = smooth(hj.ExactHindsight(Fork()), (steps, np.array([2, 2])))
+    assert found[:, 1].tolist() == [[0, 1], [1, 0]]
 
 
 def test_only_real_steps_are_counted():
@@ -125,6 +137,7 @@ def test_a_users_model_is_timed_drawn_and_compared(hindsight):
         assert 0 < case["slowest"] <= case["steps_per_second"] <= case["fastest"]
         assert case["compile_seconds"] > 0 and case["peak_memory_bytes"] > 0
     assert Path(first["out"], "scaling.png").exists()
+    assert jax.clear_caches.call_count == 4  # or a long bench would run out of memory mappings
 
     earlier = first | {"cases": first["cases"][:3], "device": "1 × abacus"}
     ranges = [(1e-9, 1e-9, 1e-9), (1e30, 1e30, 1e30), (1e-9, 1, 1e30)]

@@ -8,6 +8,7 @@ from typing import Any
 from hindsight_experiments.configs import Config
 from hindsight_experiments.folders import Folder
 from hindsight_experiments.options import Reproduce, Running
+from hindsight_experiments.process import drop_compiled_programs
 from hindsight_experiments.report import Report
 from hindsight_experiments.runs import Runs
 from hindsight_experiments.training.settings import checked
@@ -21,6 +22,7 @@ def folder_of_cells(options: Reproduce, name: str, identity: Config) -> Folder:
 
 
 def sweep_in(path: Path, settings: Mapping[str, Any], options: Reproduce) -> tuple[Runs, Report]:
+    drop_compiled_programs()
     running = {name: getattr(options, name) for name in asdict(Running()) if name != "distributed"}
     return run_sweep(checked(settings, running, {"out": path, "schedule": options.schedule}))
 

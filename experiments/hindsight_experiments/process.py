@@ -1,4 +1,4 @@
-"""What the command line sets for its whole process."""
+"""What commands do to their whole process."""
 
 import gc
 import os
@@ -28,6 +28,11 @@ def prepare(distributed: bool, with_cache: bool) -> None:
     import hindsight_jax
 
     hindsight_jax.use_all_cores()
+
+
+def drop_compiled_programs() -> None:
+    """JAX keeps them all. About 40 neural ones use up the memory mappings that Linux allows."""
+    jax.clear_caches()
 
 
 def _cache_compiled_programs() -> None:

@@ -7,17 +7,20 @@ import jax
 
 from hindsight_experiments.bench.cases import Series
 from hindsight_experiments.bench.timing import measured
+from hindsight_experiments.process import drop_compiled_programs
 from hindsight_jax.batches import GIB, default_gib
 from hindsight_jax.sweeps import MAX_RUNS
 
 _GROWTH = 8
 _LEAST_GAIN = 1.1
+_FEW_PER_DEVICE = 8  # With so few, the cost of a call can hide what more would gain.
 
 Case = dict[str, Any]
 
 
 def cases_of(series: Series, seconds: float, repeats: int) -> Iterator[Case]:
     def case(runs: int) -> Case:
+        drop_compiled_programs()
         return (
             series.labels._asdict() | {"runs": runs} | measured(series.make(runs), seconds, repeats)
         )
@@ -39,4 +42,5 @@ def has_more_to_gain(found: list[Case], runs: int, room: float) -> bool:
     *earlier, latest = found
     best = max((each["steps_per_second"] for each in earlier), default=0)
     fits = latest["peak_memory_bytes"] / latest["runs"] * runs <= room
-    return fits and latest["steps_per_second"] > _LEAST_GAIN * best
+    are_few = latest["runs"] <= _FEW_PER_DEVICE * latest["devices"]
+    return fits and (are_few or latest["steps_per_second"] > _LEAST_GAIN * best)

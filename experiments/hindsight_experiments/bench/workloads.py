@@ -1,7 +1,7 @@
 """The work that is timed: an environment alone, smoothing alone, and training."""
 
 import time
-from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import jax
@@ -31,7 +31,7 @@ from hindsight_jax import (
 from hindsight_jax.actions import Categorical, actions_in
 from hindsight_jax.analysis.episodes import play
 from hindsight_jax.playing import Game
-from hindsight_jax.rows import select
+from hindsight_jax.rows import blank_rows, get_row, select, set_row
 from hindsight_jax.runner import Batch
 from hindsight_jax.sweeps import MAX_BUDGET
 
@@ -76,20 +76,29 @@ def smoothing(env: POMDP, params: FiniteParams, runs: int) -> Workload:
     posteriors = jax.ShapeDtypeStruct((runs, agent.horizon, env.num_hidden), np.float32)
     check_runs_fit(runs, (jax.eval_shape(play, rollout, numbers), posteriors))
     episodes = play(rollout, numbers)
-    lengths, at_once = episodes.running.sum(axis=1), jax.default_backend() != "cpu"
-
-    def smooth(episode: tuple[Any, jax.Array]) -> jax.Array:
-        trajectory = replace(Trajectory.of(*episode), vectorized=at_once)
-        return ExactHindsight(env, params).infer(jax.random.key(0), trajectory).weights
-
-    smooth_all = jax.vmap(smooth) if at_once else lambda each: jax.lax.map(smooth, each)
-    spread = Spread(smooth_all, (episodes.steps, lengths))
+    lengths = episodes.running.sum(axis=1)
+    spread = Spread(partial(smooth_all, ExactHindsight(env, params)), (episodes.steps, lengths))
 
     def take_turn(count: int) -> Turn:
         seconds = sum(timed(spread.program, spread.by_run)[1] for _ in range(count))
         return Turn(count * int(lengths.sum()), seconds)
 
     return spread.workload(take_turn)
+
+
+def smooth_all(hindsight: ExactHindsight, episodes: tuple[Any, jax.Array]) -> jax.Array:
+    """On a CPU one by one, each read where it lies. On an accelerator all at once."""
+    steps, lengths = episodes
+    at_once, (runs, horizon) = jax.default_backend() != "cpu", steps.action.shape
+
+    def smooth(run: Any) -> jax.Array:
+        at, length = partial(get_row, steps, run), get_row(lengths, run)
+        return hindsight.infer(jax.random.key(0), Trajectory(at, length, horizon, at_once)).weights
+
+    if at_once:
+        return jax.vmap(smooth)(jnp.arange(runs))
+    blank = blank_rows(jax.eval_shape(smooth, 0), runs)
+    return kernel.fori_loop(runs, lambda run, found: set_row(found, run, to=smooth(run)), blank)
 
 
 def training(agent: Agent, runs: int) -> Workload:
