@@ -87,7 +87,7 @@ class GRU(nn.RNNCellBase):
 
     def advance(self, carry: jax.Array, prepared: jax.Array) -> tuple[jax.Array, jax.Array]:
         new, old = (jnp.split(each, 3, axis=-1) for each in (prepared, self.recurrent(carry)))
-        reset, update = nn.sigmoid(new[0] + old[0]), nn.sigmoid(new[1] + old[1])
+        reset, update = _sigmoid(new[0] + old[0]), _sigmoid(new[1] + old[1])
         carry = (1 - update) * jnp.tanh(new[2] + reset * old[2]) + update * carry
         return carry, carry
 
@@ -98,6 +98,11 @@ class GRU(nn.RNNCellBase):
     @property
     def num_feature_axes(self) -> int:
         return 1
+
+
+def _sigmoid(logits: jax.Array) -> jax.Array:
+    """Quicker on a CPU than JAX's own. A gate does not need its relative precision near zero."""
+    return (1 + jnp.tanh(logits / 2)) / 2
 
 
 class Embedding(nn.Module):

@@ -54,7 +54,10 @@ def as_episodes(paths, horizon):
 
 
 def blocks(is_step, firsts):
-    return [Block(jax.numpy.asarray(is_real), firsts, 1) for is_real in (is_step, is_step | True)]
+    return [
+        Block(jax.numpy.asarray(is_real), firsts, Pace(1, 1, 64))
+        for is_real in (is_step, is_step | True)
+    ]
 
 
 def as_blocks(paths, horizon, cuts):

@@ -22,6 +22,7 @@ from hindsight_envs import Shopping
 from hindsight_jax.actions import Gaussian
 from hindsight_jax.layers import GRU, MLP
 from hindsight_jax.logs import Bins, Metrics, Tally
+from hindsight_jax.neural.spans import Pace
 from plain_ppo import PlainPPO, episodes_in
 from small_networks import randomised, small
 
@@ -47,7 +48,7 @@ AGENT = hj.ppo(
 
 @jax.jit
 def iterate(agent, state):
-    playing, rollout = agent.play(state)
+    playing, rollout = agent.play(state, Pace(tile=1, stride=1, block_tile=3))  # several tiles
     return rollout, *agent.learn(state, playing, rollout)
 
 

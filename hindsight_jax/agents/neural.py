@@ -105,7 +105,7 @@ class NeuralAgent(Agent):
     def example(self, position: Position) -> Experience:
         """One step that stays where it is, to give shapes."""
         rows, is_real = as_rows(as_rows(position)), jnp.ones((1, 1), bool)
-        block, streams = Block(is_real, is_real, 1), jnp.zeros((1, 1, 2), jnp.uint32)
+        block, streams = Block(is_real, is_real, PACES["cpu"]), jnp.zeros((1, 1, 2), jnp.uint32)
         return self.player.experience(block, block, ~is_real, rows, rows, streams)
 
     def whole_episodes(self, episodes: Episodes, pace: Pace) -> Played:

@@ -11,24 +11,30 @@ import jax.numpy as jnp
 from flax import struct
 from jax import lax
 
-from hindsight_jax.neural.spans import Carry, Span, Tiled
+from hindsight_jax.neural.spans import Carry, Pace, Span, Tiled
 from hindsight_jax.rows import get_row, masked, select
 
 
 class Block(Tiled, struct.PyTreeNode):
     is_real: jax.Array  # [time, column]
     firsts: jax.Array  # [time, column] whether an episode begins there
-    stride: int = struct.field(pytree_node=False)  # as in a `Pace`
+    pace: Pace = struct.field(pytree_node=False)
 
     def fold(
         self, add: Callable[[Carry, Any, jax.Array], tuple[Carry, Any]], total: Carry, steps: Any
     ) -> tuple[Carry, Any]:
-        """Nearly all rows are real, so they make one tile."""
-        rows = jax.tree.map(lambda leaf: lax.collapse(leaf, 0, 2), steps)
-        total, outputs = add(total, rows, self.is_real.ravel())
-        shape = self.is_real.shape
-        outputs = jax.tree.map(lambda leaf: leaf.reshape(*shape, *leaf.shape[1:]), outputs)
-        return total, masked(self.is_real, outputs)
+        """Nearly all rows are real, so none are packed. A CPU's tiles stay in its cache."""
+        rows = self.is_real.size
+        most = max(int(rows / self.pace.block_tile), 1)
+        count = max(each for each in range(1, most + 1) if rows % each == 0)
+
+        def add_tile(total: Carry, tile: tuple[Any, jax.Array]) -> tuple[Carry, Any]:
+            total, outputs = add(total, *tile)
+            return total, masked(tile[1], outputs)
+
+        tiles = _regrouped((steps, self.is_real), count, rows // count)
+        total, outputs = lax.scan(add_tile, total, tiles)
+        return total, _regrouped(outputs, *self.is_real.shape)
 
     def scan(
         self,
@@ -50,13 +56,13 @@ class Block(Tiled, struct.PyTreeNode):
             carry, outputs = move_all(*state)
             return (carry, get_row(rows, time + 1)), outputs
 
-        first = start if carried is None else carried
+        first, stride = start if carried is None else carried, self.pace.stride
         if reverse:
             rows = self._lasts, steps
-            return lax.scan(move_all, first, rows, reverse=True, unroll=self.stride)[1]
+            return lax.scan(move_all, first, rows, reverse=True, unroll=stride)[1]
         # A row is read one turn ahead, as in a `Span`. Going back, that costs more than it gains.
         rows, times = (self.firsts, steps), jnp.arange(len(self.firsts))
-        return lax.scan(move_and_read, (first, get_row(rows, 0)), times, unroll=self.stride)[1]
+        return lax.scan(move_and_read, (first, get_row(rows, 0)), times, unroll=stride)[1]
 
     def reversed(self) -> "Block":
         return self.replace(is_real=self.is_real[::-1], firsts=self._lasts[::-1])
@@ -71,3 +77,7 @@ class Block(Tiled, struct.PyTreeNode):
 
 
 Layout = Span | Block
+
+
+def _regrouped(steps: Any, *leading: int) -> Any:
+    return jax.tree.map(lambda leaf: leaf.reshape(*leading, *leaf.shape[2:]), steps)

@@ -1,5 +1,6 @@
 """Loops over the real steps of a few episodes, which lie padded in [time, episode] arrays."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
@@ -19,13 +20,14 @@ class Pace(NamedTuple):
 
     tile: int  # steps that go through a network at once
     stride: int  # steps in time
+    block_tile: float = math.inf  # the least rows of a `Block` that go through at once
 
     def capacity(self, horizon: int) -> int:
         """Room for an episode's steps and its final observation."""
         return -(-horizon // self.stride) * self.stride + self.stride
 
 
-PACES = {"cpu": Pace(tile=16, stride=1), "accelerator": Pace(tile=64, stride=4)}
+PACES = {"cpu": Pace(tile=16, stride=1, block_tile=128), "accelerator": Pace(tile=64, stride=4)}
 
 
 @jax.custom_batching.custom_vmap

@@ -74,7 +74,7 @@ def play_stretch(
     no_move = _with_features(blank[0]._replace(trace=as_rows(trace)))
     before, after, flags = stacked(rows, (last, last, (no_move, blank[1], blank[2], blank[3])))
     moves, is_step, goes_on, ends = flags
-    steps = Block(is_step, jax.vmap(jax.vmap(player.latest))(before.seen).time == 0, pace.stride)
+    steps = Block(is_step, jax.vmap(jax.vmap(player.latest))(before.seen).time == 0, pace)
     every_row = steps.replace(is_real=jnp.ones_like(is_step))
     streams = streams_at(stream, numbers, 0)
     experience = player.experience(steps, every_row, goes_on, before, after, streams)
