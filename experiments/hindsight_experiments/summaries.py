@@ -36,9 +36,10 @@ def report_training(training: Training, runs: Runs) -> Report:
     steps, seconds = int(dataset.env_steps.sum()), float(dataset.run_seconds)
     device, notes = dataset.device, list(training.notes)
     if np.isfinite(seconds):
+        count = "1 run" if dataset.diverged.size == 1 else f"{dataset.diverged.size:,} runs"
         notes.append(
-            f"{dataset.diverged.size:,} runs took {steps:,} steps in {seconds:.2f} s on {device} "
-            f"({steps / seconds / 1e6:.3g}M steps a second), after "
+            f"{count} took {steps:,} steps in {seconds:.2f} s on {device} "
+            f"({steps / seconds:,.0f} steps a second), after "
             f"{training.compile_seconds:.1f} s of compiling."
         )
     used = [each["versions"] for each in config.get("trained_with", [])] or [None]
