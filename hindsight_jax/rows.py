@@ -69,6 +69,11 @@ def stacked(first: Tree, second: Tree) -> Tree:
     return jax.tree.map(lambda *parts: jnp.concatenate(parts), first, second)
 
 
+def flattened(tree: Tree) -> Tree:
+    """With the first two axes as one."""
+    return jax.tree.map(lambda leaf: lax.collapse(leaf, 0, 2), tree)
+
+
 def as_rows(row: Tree) -> Tree:
     return jax.tree.map(lambda leaf: leaf[None], row)
 

@@ -43,9 +43,10 @@ def compilation_cache(tmp_path_factory):
 
 
 @pytest.fixture(autouse=True)
-def rolled_ticks(monkeypatch):
-    """Unrolled, the accelerator's ticks are most of what a CPU has to compile."""
+def rolled_loops(monkeypatch):
+    """Unrolled, the accelerator's ticks and strides are most of what a CPU has to compile."""
     monkeypatch.setattr("hindsight_jax.lanes.UNROLL", 1)
+    monkeypatch.setattr("hindsight_jax.neural.spans.UNROLLS", False)
 
 
 @pytest.fixture(autouse=True)

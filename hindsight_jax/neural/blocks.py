@@ -56,13 +56,13 @@ class Block(Tiled, struct.PyTreeNode):
             carry, outputs = move_all(*state)
             return (carry, get_row(rows, time + 1)), outputs
 
-        first, stride = start if carried is None else carried, self.pace.stride
+        first = start if carried is None else carried
         if reverse:
             rows = self._lasts, steps
-            return lax.scan(move_all, first, rows, reverse=True, unroll=stride)[1]
+            return self.pace.scan(move_all, first, rows, reverse=True)[1]
         # A row is read one turn ahead, as in a `Span`. Going back, that costs more than it gains.
         rows, times = (self.firsts, steps), jnp.arange(len(self.firsts))
-        return lax.scan(move_and_read, (first, get_row(rows, 0)), times, unroll=stride)[1]
+        return self.pace.scan(move_and_read, (first, get_row(rows, 0)), times)[1]
 
     def reversed(self) -> "Block":
         return self.replace(is_real=self.is_real[::-1], firsts=self._lasts[::-1])

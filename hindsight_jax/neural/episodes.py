@@ -16,7 +16,16 @@ from hindsight_jax.neural.network import Network, Seen, Weights
 from hindsight_jax.neural.spans import Pace, Span, over_all_runs
 from hindsight_jax.playing import Chances, Game
 from hindsight_jax.pomdp import FiniteState, step_between
-from hindsight_jax.rows import as_rows, blank_rows, get_row, select, set_row, shifted, stacked
+from hindsight_jax.rows import (
+    as_rows,
+    blank_rows,
+    flattened,
+    get_row,
+    select,
+    set_row,
+    shifted,
+    stacked,
+)
 from hindsight_jax.trajectory import Step, Trajectory
 
 
@@ -59,28 +68,28 @@ class Player:
         """The episodes with these numbers, which with the stream decide every draw."""
         capacity = pace.capacity(self.game.params.max_steps_in_episode)
         times = jnp.arange(capacity)[:, None]
-        drawn = self.game.chances(stream, numbers, times)
+        drawn = pace.in_strides(self.game.chances(stream, numbers, times))
         start = jax.vmap(lambda number: self.start(stream, number))(numbers)
-        carry = self.first_carries(weights, start)
-        step = jax.vmap(lambda *arguments: self.step(weights, *arguments))
+        first = start, self.first_carries(weights, start)
+
+        def play_step(now: tuple[Position, Any], drawn: Chances) -> tuple[Any, Any]:
+            reached, carry, move = jax.vmap(partial(self.step, weights))(*now, drawn)
+            return (reached, carry), (now[0], move)
 
         def play_stride(loop: tuple[Any, ...]) -> tuple[Any, ...]:
-            time, position, carry, log = loop
-            for _ in range(pace.stride):
-                reached, carry, move = step(position, carry, get_row(drawn, time))
-                log = set_row(log, time, to=(position, move))
-                time, position = time + 1, reached
-            return time, position, carry, log
+            index, now, log = loop
+            now, rows = pace.scan(play_step, now, get_row(drawn, index))
+            return index + 1, now, set_row(log, index, to=rows)
 
         def goes_on(loop: tuple[Any, ...]) -> jax.Array:
-            return over_all_runs(jnp.any(~jax.vmap(self.is_over)(loop[1])))
+            position, _ = loop[1]
+            return over_all_runs(jnp.any(~jax.vmap(self.is_over)(position)))
 
-        _, _, move = jax.eval_shape(step, start, carry, get_row(drawn, 0))
-        log = blank_rows((start, move), capacity)
-        time, end, _, (positions, moves) = lax.while_loop(
-            goes_on, play_stride, (0, start, carry, log)
-        )
-        positions = set_row(positions, time, to=end)
+        _, rows = jax.eval_shape(partial(pace.scan, play_step), first, get_row(drawn, 0))
+        log = blank_rows(rows, capacity // pace.stride)
+        strides, (end, _), log = lax.while_loop(goes_on, play_stride, (0, first, log))
+        positions, moves = flattened(log)
+        positions = set_row(positions, strides * pace.stride, to=end)
         return Episodes(
             positions,
             moves,

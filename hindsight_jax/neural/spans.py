@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 import jax
@@ -10,9 +11,11 @@ import jax.numpy as jnp
 from jax import lax
 
 from hindsight_jax import kernel
-from hindsight_jax.rows import blank_rows, get_row, masked, set_row
+from hindsight_jax.rows import blank_rows, flattened, get_row, masked, set_row
 
 Carry = TypeVar("Carry")
+
+UNROLLS = True  # It changes only the speed.
 
 
 class Pace(NamedTuple):
@@ -26,8 +29,18 @@ class Pace(NamedTuple):
         """Room for an episode's steps and its final observation."""
         return -(-horizon // self.stride) * self.stride + self.stride
 
+    def in_strides(self, steps: Any) -> Any:
+        """An accelerator pays for each read and write, so a loop takes a stride's rows at once."""
+        return jax.tree.map(
+            lambda leaf: leaf.reshape(len(leaf) // self.stride, self.stride, *leaf.shape[1:]), steps
+        )
 
-PACES = {"cpu": Pace(tile=16, stride=1, block_tile=128), "accelerator": Pace(tile=64, stride=4)}
+    def scan(self, move: Any, start: Carry, steps: Any, reverse: bool = False) -> tuple[Carry, Any]:
+        """`lax.scan`, unrolled by a stride."""
+        return lax.scan(move, start, steps, reverse=reverse, unroll=self.stride if UNROLLS else 1)
+
+
+PACES = {"cpu": Pace(tile=16, stride=1, block_tile=128), "accelerator": Pace(tile=64, stride=10)}
 
 
 @jax.custom_batching.custom_vmap
@@ -79,7 +92,7 @@ class Span(Tiled):
         It returns the new total, and an output for each row.
         """
         size, tiles = self.capacity * len(self.lengths), self._tiles()
-        flat = jax.tree.map(lambda leaf: lax.collapse(leaf, 0, 2), steps)
+        flat = flattened(steps)
 
         def take(index: Any, total: Carry) -> tuple[jax.Array, Carry, Any]:
             places = get_row(tiles, index)
@@ -111,23 +124,21 @@ class Span(Tiled):
         carried: Any = None,  # Only a block has episodes that began before it.
     ) -> Any:
         """The outputs of `lax.scan` on each episode, to the longest's end or a bit further."""
-        move, stride = jax.vmap(move), self.pace.stride
-        strides = over_all_runs(-(-self.lengths.max() // stride))
+        pace, steps = self.pace, self.pace.in_strides(steps)
+        strides = over_all_runs(-(-self.lengths.max() // pace.stride))
+        first, direction = (strides - 1, -1) if reverse else (0, 1)
+        take_stride = partial(pace.scan, jax.vmap(move), reverse=reverse)
 
-        first, direction = (strides * stride - 1, -1) if reverse else (0, 1)
+        def move_on(count: jax.Array, state: tuple[Carry, Any, Any]) -> tuple[Carry, Any, Any]:
+            carry, rows, outputs = state
+            index = first + direction * count
+            carry, output = take_stride(carry, rows)
+            # Read ahead. Fused with its reader, the read stops a CPU from vectorising.
+            return carry, get_row(steps, index + direction), set_row(outputs, index, to=output)
 
-        def move_on(index: jax.Array, state: tuple[Carry, Any, Any]) -> tuple[Carry, Any, Any]:
-            carry, step, outputs = state
-            for offset in range(stride):
-                time = first + direction * (index * stride + offset)
-                carry, output = move(carry, step)
-                # Read a step ahead. Fused with its reader, the read stops a CPU from vectorising.
-                step, outputs = get_row(steps, time + direction), set_row(outputs, time, to=output)
-            return carry, step, outputs
-
-        _, shapes = jax.eval_shape(move, start, get_row(steps, 0))
-        state = start, get_row(steps, first), blank_rows(shapes, self.capacity)
-        return kernel.fori_loop(strides, move_on, state)[2]
+        _, shapes = jax.eval_shape(take_stride, start, get_row(steps, 0))
+        state = start, get_row(steps, first), blank_rows(shapes, self.capacity // pace.stride)
+        return flattened(kernel.fori_loop(strides, move_on, state)[2])
 
     def reversed(self) -> "Span":
         """Where the steps lie after `flip`."""

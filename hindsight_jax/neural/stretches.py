@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax import lax
 
 from hindsight_jax.draws import streams_at
 from hindsight_jax.neural.blocks import Block
@@ -60,11 +59,10 @@ def play_stretch(
 
     fresh = player.first_carries(weights, playing.position)
     starts = jax.vmap(jax.vmap(lambda number: player.start(stream, number)))(numbers[:-1])
-    playing, rows = lax.scan(
+    playing, rows = pace.scan(
         lambda playing, row: jax.vmap(step)(playing, fresh, *row),
         playing,
         (player.game.chances(stream, numbers[:-1], 0), starts),
-        unroll=pace.stride,
     )
     last = as_rows(playing.position)
     blank = blank_rows(get_row(rows[2], 0), 1)
