@@ -239,6 +239,7 @@ class Cue(hj.Environment):
 
 
 @pytest.mark.parametrize(("policy", "best"), [("window-3", 1), ("window-2", 0.5)])
+@pytest.mark.slow
 def test_defaults_learn_what_the_memory_allows_at_any_scale_of_rewards(policy, best):
     networks = hj.Networks(cell=GRU(8), actor=MLP((16,)), critic=MLP((16,)))
     agent = hj.a2c(

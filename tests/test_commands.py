@@ -158,6 +158,7 @@ def test_the_main_job_agrees_with_the_independent_simulation(tmp_path):
     assert sum(claim.holds for claim in claims) <= 1
 
 
+@pytest.mark.slow
 def test_gridworld_on_the_users_layouts(hindsight):
     Path("worlds.txt").write_bytes("prize 9\r\nS.\r\nxG\r\nprize 3\r\nSxG".encode("utf-8-sig"))
     report = hindsight("reproduce gridworld --quick --seeds 1 --layouts worlds.txt --json")

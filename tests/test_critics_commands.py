@@ -39,6 +39,7 @@ def test_ppo_learns_the_memory_chain_and_is_measured_at_a_checkpoint(hindsight):
         hindsight("analyze chain --horizon 3")
 
 
+@pytest.mark.slow
 def test_learned_hindsight_is_named_in_all_results_and_its_bias_is_measured(hindsight):
     command = "sweep KeyToDoor-1 --baseline posterior+amortised --step-size 0 --seeds 1"
     swept = hindsight(f"{command} --episodes 4000 --out learned --json")

@@ -14,6 +14,7 @@ from hindsight_jax.baselines.base import one_cell
 from models import ArrayEnv, random_model
 
 SAMPLES = 500_000
+SIMPLE = ("none", "observation", "state", "observation-state", "prior")  # They use no hindsight.
 MODELS = {
     "changing": random_model(1, "changing"),
     "fixed": random_model(2, "fixed"),
@@ -51,7 +52,10 @@ def largest_z_score(model, policy, baseline):
 # These models supply no statistic, so `two-timescale` is linear in q, and unbiased too.
 @pytest.mark.parametrize(
     ("model", "policy", "baseline"),
-    [("changing", "belief", name) for name in hj.BASELINES]
+    [
+        pytest.param("changing", "belief", name, marks=[pytest.mark.slow] * (name in SIMPLE))
+        for name in hj.BASELINES
+    ]
     + [("fixed", "reactive", name) for name in ("prior", "two-timescale", "posterior", "optimal")],
 )
 def test_sampled_gradient_is_unbiased(model, policy, baseline):

@@ -70,6 +70,7 @@ class MostLikelyValue(FittedBaseline):
         return task.model.num_observations * task.model.num_hidden, 1
 
 
+@pytest.mark.slow
 def test_measured_intervals_hold_the_bias_and_variance_of_all_paths():
     env, params = random_model(2, "fixed")
     rng, paths = np.random.default_rng(0), reference.paths(env, params)

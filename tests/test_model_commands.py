@@ -64,6 +64,7 @@ def test_analyze_marks_what_it_sampled(hindsight):
     assert '"posterior": "sampled"' in summary.read_text()
 
 
+@pytest.mark.slow
 def test_default_settings_learn_tiger(hindsight, optimised):
     report = hindsight("sweep tiger.POMDP --seeds 3 --evaluate --out out --json")
     assert report["runs"][0]["exact_discounted_return"] > 15
@@ -112,6 +113,7 @@ def test_bad_input_exits_with_its_cause_and_changes_nothing(hindsight, command, 
     assert [path.read_text() for path in Path().iterdir()] == [TIGER]
 
 
+@pytest.mark.slow
 def test_theorems(hindsight):
     report = hindsight("reproduce theorems --quick --out out --json")
     assert_reproduced(report, Path("out"), ["theorems"])

@@ -132,6 +132,7 @@ def test_gymnax_steps_follow_the_arrays():
 
 
 @pytest.mark.usefixtures("shared_rows")
+@pytest.mark.slow
 def test_a_memory_and_a_belief_on_both_schedules():
     env = hj.from_arrays(**random_arrays(5), horizon=12)
     agents = [sgd_agent(env, Remembering()), sgd_agent(env, "belief", "state")]

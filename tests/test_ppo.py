@@ -273,6 +273,7 @@ class Aim(hj.Environment):
         return spaces.Box(10, 20, (1,))
 
 
+@pytest.mark.slow
 def test_continuous_actions_are_learned_at_any_scale_of_rewards():
     networks = hj.Networks(cell=GRU(4), actor=MLP((8,)), critic=MLP((8,)))
     agent = hj.ppo(Aim(), networks=networks, step_size=0.01, rollout_steps=32, env_params=Stakes(1))

@@ -13,6 +13,8 @@ import pytest
 
 from stored_runs import assert_same_bits
 
+pytestmark = pytest.mark.slow
+
 SWEEP = "sweep FourGridworld --seeds 9 --step-size 0.01 0.1 --episodes 4000 --bins 7 --json"
 # Several batches, however many cores there are, and a checkpoint every hundred episodes.
 FRAGILE = "--memory 0.00008 --checkpoint-seconds 0"
@@ -81,7 +83,6 @@ def test_a_sweep_that_is_killed_as_it_writes_ends_as_one_that_is_not(plain, tmp_
     assert_resumes_to(plain, out)
 
 
-@pytest.mark.slow
 def test_so_does_one_that_is_stopped_in_other_ways_and_runs_out_of_disk(plain, tmp_path):
     out, chance = tmp_path / "out", random.Random(0)
     for number in (signal.SIGKILL, signal.SIGINT):
@@ -106,7 +107,6 @@ def test_the_command_line_keeps_what_it_compiles(plain, compilation_cache):
     assert list(compilation_cache.glob("jit__advance*"))
 
 
-@pytest.mark.slow
 def test_two_processes_stop_together_resume_and_agree_with_one(plain, tmp_path):
     def start_both(flags):
         with socket.socket() as probe:

@@ -49,7 +49,9 @@ def sgd_agent(env, *choices, **settings):
 
 
 @pytest.mark.parametrize(
-    ("env", "first"), [(Fork(), 0), (FourGridworld(), 1)], ids=["changing", "fixed"]
+    ("env", "first"),
+    [(Fork(), 0), pytest.param(FourGridworld(), 1, marks=pytest.mark.slow)],
+    ids=["changing", "fixed"],
 )
 def test_every_baseline_with_one_kind_of_hidden_part(env, first):
     """Each kind gets baselines that read the belief, the true state and the posterior."""
@@ -104,6 +106,7 @@ def test_large_tables_against_the_plain_loop():
     np.testing.assert_allclose(swept.params.policy[2], state.params.policy, atol=1e-5)
 
 
+@pytest.mark.slow
 def test_merged_agents_keep_their_own_optimizers_and_settings():
     env, params = random_model(6, "fixed")
     clipped = lambda size: optax.chain(optax.clip_by_global_norm(0.1), optax.sgd(size, 0.9))  # noqa: E731

@@ -82,6 +82,7 @@ def test_the_gymnax_interface():
     assert env.observation_space().contains(later)
 
 
+@pytest.mark.slow
 def test_both_schedules_agree():
     agents = [sgd_agent(Signal(0.2)), sgd_agent(Signal(0.2), "reactive", "prior")]
     # The schedules add continuous rewards in different orders.

@@ -140,6 +140,7 @@ def test_a_model_with_more_hidden_removes_the_simulators_variance(env, model, al
     assert borrowed.final.advantage_mse.max() < 1e-4 * alone
 
 
+@pytest.mark.slow
 def test_the_defaults_learn_heaven_and_hell_with_a_belief_but_not_without():
     agents = [hj.reinforce(HeavenHell(1), policy) for policy in ("belief", "reactive")]
     belief, reactive = hj.sweep(agents, seeds=16, episodes=5000)
