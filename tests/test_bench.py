@@ -125,6 +125,12 @@ def test_every_environment_and_agent_has_its_cases():
     assert {("a2c", "posterior-history"), ("reinforce", "posterior+latent")} < trained
 
 
+@pytest.mark.parametrize(("model", "agent"), [("Fork", "reinforce"), ("CartPole-v1", "a2c")])
+def test_a_quick_bench_trains_an_agent_that_can_play_the_model(model, agent):
+    series = Selection(Bench(model=(model,), quick=True, kind=("training",))).series
+    assert [each.labels.agent for each in series] == [agent]
+
+
 @pytest.mark.sharded
 def test_a_users_model_is_timed_drawn_and_compared(hindsight):
     Path("$a$[b].POMDP").write_bytes(FILE.read_bytes())

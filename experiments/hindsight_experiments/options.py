@@ -335,7 +335,7 @@ class Bench:
     ] = ()
     """Models to time, in place of the built-in ones."""
     quick: bool = False
-    """Under a minute: one model and baseline for reinforce and a2c, few runs, and short turns."""
+    """Under a minute: one model, agent and baseline, few runs, and short turns."""
     kind: tuple[Literal["environment", "smoothing", "training", "main-job"], ...] = ()
     """Only these. The last times the gridworld beside the usual JAX style."""
     agent: tuple[str, ...] = ()

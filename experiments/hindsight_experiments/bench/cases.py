@@ -32,7 +32,6 @@ _NEURAL += ["posterior-history+latent", "posterior-history+amortised"]
 _MAIN_RUNS_PER_DEVICE, _MAIN_RUNS_ON_AN_ACCELERATOR = 32, 1800
 _MAIN_EPISODES, _QUICK_MAIN_EPISODES = 20_000, 500
 _QUICK_RUNS_PER_DEVICE = 32
-_QUICK_AGENTS = ("reinforce", "a2c")  # Compiling a third would leave no room under a minute.
 
 
 class Labels(NamedTuple):
@@ -106,7 +105,7 @@ class Selection:
 
     def _training(self) -> Iterator[Series]:
         options = self._options
-        for name in dict.fromkeys(options.agent or (_QUICK_AGENTS if options.quick else AGENTS)):
+        for name in dict.fromkeys(options.agent or self._usual_agents()):
             build, usual = find_agent(name), defaults_of(name)
             is_tabular = usual["policy"] in POLICIES
             baselines = (
@@ -151,6 +150,13 @@ class Selection:
     def _models(self) -> list[_Model]:
         usual = [FourGridworld()] if self._options.quick else built_in_envs()
         return self._own or list(map(self._model, usual))
+
+    def _usual_agents(self) -> list[str]:
+        if not self._options.quick:
+            return list(AGENTS)
+        # Compiling a neural agent takes much of a minute, so it is timed only if it is needed.
+        are_tabular = all(isinstance(model.env, POMDP) for model in self._own)
+        return ["reinforce" if are_tabular else "a2c"]
 
     def _ladder(self) -> tuple[int, ...] | None:
         if self._options.runs or not self._options.quick:
