@@ -1,4 +1,5 @@
-PYTHON ?= python3
+VERSION := $(shell cat .python-version)
+PYTHON ?= python$(VERSION)
 VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL ?= $(BIN)/python -m pip install --quiet
@@ -21,7 +22,7 @@ lint: $(VENV)/.tools
 	$(BIN)/mypy
 
 $(VENV)/.created: pyproject.toml
-	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11 or later is needed. Name one, as in: make PYTHON=python3.12")'
+	@$(PYTHON) -V 2>&1 | grep -qF "Python $(VERSION)." || { echo "Python $(VERSION) is needed. Name it, as in: make PYTHON=/path/to/python" >&2; exit 1; }
 	$(PYTHON) -m venv $(VENV)
 	touch $@
 

@@ -14,9 +14,8 @@ def use_all_cores() -> None:
     """
     if jax.distributed.is_initialized():
         return
-    # The affinity mask is what taskset and SLURM grant. Only Linux has one.
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    if jax.default_backend() == "cpu" and jax.local_device_count() < (cores or 1):
+    cores = os.process_cpu_count() or 1  # those that taskset or SLURM grant
+    if jax.default_backend() == "cpu" and jax.local_device_count() < cores:
         # Importing gymnax starts the backend, and a started backend cannot gain devices.
         clear_backends()
         jax.config.update("jax_num_cpu_devices", cores)

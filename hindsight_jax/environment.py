@@ -54,7 +54,7 @@ class Environment(environment.Environment):
         return tuple(map(str, range(self.num_actions)))
 
     @property
-    def networks(self) -> "Networks | None":
+    def networks(self) -> Networks | None:
         """The networks that neural agents use, where the general ones would not do."""
         return None
 
@@ -83,7 +83,7 @@ class Environment(environment.Environment):
         """The hidden fact that amortised hindsight learns to infer, as an index."""
         raise NotImplementedError
 
-    def paint(self, axes: "Axes", state: Any, params: FiniteParams) -> None:
+    def paint(self, axes: Axes, state: Any, params: FiniteParams) -> None:
         """Draw one state, whose arrays are NumPy's. By default, as text."""
         with np.printoptions(precision=3, threshold=24, edgeitems=2):
             facts = [f"{name}: {value!s}" for name, value in self.describe(state).items()]
@@ -137,7 +137,7 @@ class Environment(environment.Environment):
     def action_space(self, params: FiniteParams | None = None) -> Any:
         return spaces.Discrete(self.num_actions)
 
-    def render(self, state: Any, params: FiniteParams | None = None) -> tuple["Figure", "Axes"]:
+    def render(self, state: Any, params: FiniteParams | None = None) -> tuple[Figure, Axes]:
         """A new pyplot figure of one state, which is the caller's to show or close."""
         from matplotlib import pyplot
 

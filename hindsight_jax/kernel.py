@@ -8,7 +8,7 @@ We tag the loops that its emitter can handle. The tag changes their speed and no
 import functools
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -18,10 +18,8 @@ from jax.extend.core import Jaxpr
 
 from hindsight_jax.emittable import NotEmittableError, emittable
 
-Carry = TypeVar("Carry")
 
-
-def while_loop(
+def while_loop[Carry](
     goes_on: Callable[[Carry], jax.Array], body: Callable[[Carry], Carry], start: Carry
 ) -> Carry:
     """`lax.while_loop`, as one kernel where that is possible."""
@@ -64,7 +62,7 @@ def while_loop(
     return jax.tree.unflatten(structure, run_tagged(inputs))
 
 
-def fori_loop(count: Any, body: Callable[[jax.Array, Carry], Carry], start: Carry) -> Carry:
+def fori_loop[Carry](count: Any, body: Callable[[jax.Array, Carry], Carry], start: Carry) -> Carry:
     """`lax.fori_loop` from 0, as one kernel where that is possible."""
     return while_loop(
         lambda carry: carry[0] < count,

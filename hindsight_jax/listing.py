@@ -58,7 +58,7 @@ class Listing(NamedTuple):
         whole = self.whole_history()
         return np.column_stack([self.conditional_mean(v, *whole) for v in self.state_values().T])
 
-    def smoothed(self, model: FiniteEnv) -> "Listing":
+    def smoothed(self, model: FiniteEnv) -> Listing:
         """With the exact posterior of each step."""
 
         def infer(steps: Step, length: jax.Array) -> jax.Array:

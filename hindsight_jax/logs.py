@@ -39,7 +39,7 @@ class Tally(NamedTuple):
     in_final: jax.Array  # over the last 5% of training
 
     @classmethod
-    def blank(cls, own_metrics: int = 0) -> "Tally":
+    def blank(cls, own_metrics: int = 0) -> Tally:
         sums = jnp.zeros((2, len(BUILT_IN) + own_metrics + 1))
         return cls(jnp.int32(0), jnp.int32(0), sums, sums)
 

@@ -45,7 +45,7 @@ def _same_world(first: Agent, second: Agent) -> bool:
         jax.tree.flatten(first.env_params), jax.tree.flatten(second.env_params), strict=True
     )
     comparable = len(set(structures)) == 1 and not is_traced((ours, theirs))
-    return comparable and all(map(np.array_equal, ours, theirs))
+    return comparable and all(map(np.array_equal, ours, theirs, strict=True))
 
 
 def train_together(

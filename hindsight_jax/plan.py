@@ -16,7 +16,7 @@ from hindsight_jax.lanes import Progress, Run
 from hindsight_jax.logs import Bins, Tally, columns
 from hindsight_jax.merging import train_together
 from hindsight_jax.results import Result, summarise
-from hindsight_jax.rows import Tree, blank_rows
+from hindsight_jax.rows import blank_rows
 from hindsight_jax.schedules import SCHEDULES
 from hindsight_jax.settings import with_settings
 
@@ -59,7 +59,7 @@ class Plan(struct.PyTreeNode):
     def spans_hosts(self) -> bool:
         return len({device.process_index for device in self.devices}) > 1
 
-    def with_batch(self, runs: float) -> "Plan":
+    def with_batch(self, runs: float) -> Plan:
         """With the smallest batch that holds this many runs and divides among the devices."""
         return self.replace(batch=math.ceil(runs / len(self.devices)) * len(self.devices))
 
@@ -117,7 +117,7 @@ class Plan(struct.PyTreeNode):
         counts = [columns(binned)[0].impossible.sum(axis=(1, 2)) for _, binned in progress]
         return jnp.stack(counts, axis=1)
 
-    def on_grid(self, by_run: Tree) -> Tree:
+    def on_grid[Tree](self, by_run: Tree) -> Tree:
         """From one leading axis of all runs, to an axis for each setting and then the seed's."""
 
         def unflatten(leaf: Any) -> Any:
@@ -132,11 +132,11 @@ class Plan(struct.PyTreeNode):
         coords = {**dict(zip(self.swept, self.grid, strict=True)), "seed": self.seeds}
         return [each.replace(dims=tuple(coords), coords=coords) for each in self.on_grid(by_run)]
 
-    def on_every_host(self, tree: Tree) -> Tree:
+    def on_every_host[Tree](self, tree: Tree) -> Tree:
         """Under jit: whole copies, where a process could otherwise read only its own runs."""
         return self._laid_out(tree, PartitionSpec()) if self.spans_hosts else tree
 
-    def as_laid_out(self, shapes: Tree) -> Tree:
+    def as_laid_out[Tree](self, shapes: Tree) -> Tree:
         """Shapes by run, with the devices that `start` puts them on."""
         sharding = NamedSharding(self._mesh, _BY_RUN) if len(self.devices) > 1 else None
         return jax.tree.map(lambda shape: shape.update(sharding=sharding), shapes)
@@ -154,7 +154,7 @@ class Plan(struct.PyTreeNode):
             )
         return self._laid_out(work(self.agents, *by_run), _BY_RUN)
 
-    def _laid_out(self, tree: Tree, spec: PartitionSpec) -> Tree:
+    def _laid_out[Tree](self, tree: Tree, spec: PartitionSpec) -> Tree:
         if len(self.devices) == 1:
             return tree
         return jax.lax.with_sharding_constraint(tree, NamedSharding(self._mesh, spec))

@@ -129,7 +129,7 @@ class POMDP(Environment):
         if self.num_hidden % self.num_belief_groups:
             raise InputError(f"the num_belief_groups of {self.name} must divide its num_hidden")
 
-    def check_same_interface(self, model: "POMDP") -> None:
+    def check_same_interface(self, model: POMDP) -> None:
         ours, theirs = ((env.num_observations, env.num_actions) for env in (self, model))
         if ours != theirs:
             raise InputError(

@@ -3,7 +3,7 @@
 `array.at[i]` lowers to a scatter, which can keep a CPU loop from compiling as one kernel.
 """
 
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -11,10 +11,8 @@ import numpy as np
 from jax import lax
 from jax.typing import ArrayLike
 
-Tree = TypeVar("Tree")
 
-
-def get_row(tree: Tree, *index: ArrayLike) -> Tree:
+def get_row[Tree](tree: Tree, *index: ArrayLike) -> Tree:
     """`array[index]`, for scalar indices that are not negative."""
     corner = _corner(index, tree)
 
@@ -26,12 +24,12 @@ def get_row(tree: Tree, *index: ArrayLike) -> Tree:
     return jax.tree.map(get, tree)
 
 
-def set_row(tree: Tree, *index: ArrayLike, to: Tree) -> Tree:
+def set_row[Tree](tree: Tree, *index: ArrayLike, to: Tree) -> Tree:
     rows = jax.tree.map(lambda row: jnp.expand_dims(row, range(len(index))), to)
     return set_rows(tree, *index, to=rows)
 
 
-def set_rows(tree: Tree, *start: ArrayLike, to: Tree) -> Tree:
+def set_rows[Tree](tree: Tree, *start: ArrayLike, to: Tree) -> Tree:
     corner = _corner(start, tree)
     return jax.tree.map(
         lambda array, rows: lax.dynamic_update_slice(array, rows, corner[: array.ndim]),
@@ -40,16 +38,16 @@ def set_rows(tree: Tree, *start: ArrayLike, to: Tree) -> Tree:
     )
 
 
-def blank_rows(row: Tree, count: int) -> Tree:
+def blank_rows[Tree](row: Tree, count: int) -> Tree:
     """Zeros for `count` rows, each shaped like `row`."""
     return jax.tree.map(lambda leaf: jnp.zeros((count, *leaf.shape), leaf.dtype), row)
 
 
-def select(condition: jax.Array, chosen: Tree, otherwise: Tree) -> Tree:
+def select[Tree](condition: jax.Array, chosen: Tree, otherwise: Tree) -> Tree:
     return jax.tree.map(lambda x, y: jnp.where(condition, x, y), chosen, otherwise)
 
 
-def masked(condition: jax.Array, tree: Tree) -> Tree:
+def masked[Tree](condition: jax.Array, tree: Tree) -> Tree:
     """Zero wherever the condition, which is by the leading axes, fails."""
 
     def mask(leaf: jax.Array) -> jax.Array:
@@ -59,22 +57,22 @@ def masked(condition: jax.Array, tree: Tree) -> Tree:
     return jax.tree.map(mask, tree)
 
 
-def shifted(tree: Tree, rows: int) -> Tree:
+def shifted[Tree](tree: Tree, rows: int) -> Tree:
     """Later by this many rows. Those that fall off come round."""
     return jax.tree.map(lambda leaf: jnp.roll(leaf, rows, axis=0), tree)
 
 
-def stacked(first: Tree, second: Tree) -> Tree:
+def stacked[Tree](first: Tree, second: Tree) -> Tree:
     """The rows of one and then the other."""
     return jax.tree.map(lambda *parts: jnp.concatenate(parts), first, second)
 
 
-def flattened(tree: Tree) -> Tree:
+def flattened[Tree](tree: Tree) -> Tree:
     """With the first two axes as one."""
     return jax.tree.map(lambda leaf: lax.collapse(leaf, 0, 2), tree)
 
 
-def as_rows(row: Tree) -> Tree:
+def as_rows[Tree](row: Tree) -> Tree:
     return jax.tree.map(lambda leaf: leaf[None], row)
 
 

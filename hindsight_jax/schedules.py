@@ -10,7 +10,7 @@ from hindsight_jax import kernel
 from hindsight_jax.emittable import LIBRARY_REDUCTION_SIZE
 from hindsight_jax.lanes import AgentAt, Lane, Progress, Ring, Run, Track
 from hindsight_jax.logs import Bins
-from hindsight_jax.rows import Tree, get_row, select, set_row
+from hindsight_jax.rows import get_row, select, set_row
 
 _CPU_LANES = 32  # as many as the bits of an int32
 # Lanes hold copies of their runs, and large runs fill the vector units by themselves.
@@ -88,7 +88,7 @@ def cpu(bins: Bins, agent_at: AgentAt, progress: Progress) -> Progress:
     return Progress(queue.runs, queue.playing.binned)
 
 
-def _take(tree: Tree, index: jax.Array) -> Tree:
+def _take[Tree](tree: Tree, index: jax.Array) -> Tree:
     # XLA would fuse a plain read into the later write, and copy all lanes to keep the two apart.
     return jax.tree.map(lax.optimization_barrier, get_row(tree, index))
 

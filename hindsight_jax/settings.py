@@ -1,7 +1,6 @@
 """The numbers of an agent that a grid can vary without compiling again."""
 
 import dataclasses
-import inspect
 import itertools
 import math
 from collections.abc import Mapping
@@ -14,6 +13,7 @@ import numpy as np
 
 from hindsight_jax.agents.base import Agent, check_setting
 from hindsight_jax.errors import InputError, check_count, check_name, is_traced
+from hindsight_jax.signatures import signature
 
 PREFIXES = ("env_", "policy_", "baseline_", "optimizer_")
 MAX_ENVIRONMENTS = 10_000  # Each is checked by itself.
@@ -44,7 +44,7 @@ def sweepable(agent: Agent) -> dict[str, Setting]:
         for field, kind in _numeric_fields(getattr(agent, part), traced=part != prefix).items():
             is_discount = (part, field) == ("env_params", "discount")
             found[field if is_discount else f"{prefix}_{field}"] = Setting(part, field, kind)
-    for name, argument in list(inspect.signature(agent.optimizer).parameters.items())[1:]:
+    for name, argument in list(signature(agent.optimizer).parameters.items())[1:]:
         if isinstance(argument.default, float) or name == "momentum":
             found[f"optimizer_{name}"] = Setting("optimizer", name, float)
     own = {name: Setting(None, name, float) for name in agent.SWEEPABLE}

@@ -18,10 +18,10 @@ class Outcomes(NamedTuple):
     reward: Any  # [K]
     terminated: Any  # [K]
 
-    def draw(self, uniform: jax.Array) -> "Outcomes":
+    def draw(self, uniform: jax.Array) -> Outcomes:
         return get_row(self, pick(self.prob, uniform))
 
-    def take(self, index: Any) -> "Outcomes":
+    def take(self, index: Any) -> Outcomes:
         return Outcomes(*(field[index] for field in self))
 
 

@@ -1,6 +1,6 @@
 """From a model's `dynamics` to a checked table of its outcomes."""
 
-from __future__ import annotations
+from __future__ import annotations  # jax.jit would evaluate them.
 
 from functools import partial
 from typing import TYPE_CHECKING

@@ -6,7 +6,7 @@ looping: step by step as far as the episode went, or over the whole padded buffe
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -16,8 +16,6 @@ from jax.typing import ArrayLike
 
 from hindsight_jax import kernel
 from hindsight_jax.rows import blank_rows, get_row, select, set_row
-
-Carry = TypeVar("Carry")
 
 
 class Step(NamedTuple):
@@ -67,7 +65,7 @@ class Trajectory:
     final_belief: Any = None  # [Z] the belief after the last step, if the rollout kept one
 
     @classmethod
-    def of(cls, steps: Step, length: ArrayLike | None = None) -> "Trajectory":
+    def of(cls, steps: Step, length: ArrayLike | None = None) -> Trajectory:
         """The first `length` of steps that are stacked on their leading axis."""
         capacity = len(steps.action)
         return cls(
@@ -76,7 +74,7 @@ class Trajectory:
             capacity=capacity,
         )
 
-    def with_field(self, name: str, value_at: Callable[[jax.Array], Any]) -> "Trajectory":
+    def with_field(self, name: str, value_at: Callable[[jax.Array], Any]) -> Trajectory:
         return replace(self, at=lambda time: self.at(time)._replace(**{name: value_at(time)}))
 
     def sum(self, term: Callable[[Step], Any]) -> Any:
@@ -96,7 +94,7 @@ class Trajectory:
             self.length, add_step, jax.tree.map(_zero_total, shapes, is_leaf=_is_row)
         )
 
-    def scan(
+    def scan[Carry](
         self, move: Callable[[Carry, Step], tuple[Carry, Any]], start: Carry, reverse: bool = False
     ) -> tuple[Carry, Any]:
         """`lax.scan` over the real steps. Outputs at padding are zero."""
@@ -120,7 +118,7 @@ class Trajectory:
             self.length, move_and_store, (start, blank_rows(shapes, self.capacity))
         )
 
-    def with_returns(self, discount: jax.Array) -> "Trajectory":
+    def with_returns(self, discount: jax.Array) -> Trajectory:
         """Fill in G_t = R_t + γ G_{t+1}."""
         if self.vectorized:
             # Each round doubles the rewards summed, so that T steps take log T rounds.

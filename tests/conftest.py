@@ -16,7 +16,6 @@ jax.config.update("jax_num_cpu_devices", 3)
 jax.config.update("jax_disable_most_optimizations", True)
 jax.config.update("jax_traceback_in_locations_limit", 0)
 QUICK_XLA = "--xla_cpu_parallel_codegen_split_count=1"
-QUICK_XLA += " --xla_cpu_use_fusion_emitters=false" * (jax.__version_info__ < (0, 11))
 with pytest.MonkeyPatch.context() as patch:
     patch.setenv("XLA_FLAGS", QUICK_XLA)
     jax.jit(abs)(0)  # XLA reads its flags once.

@@ -136,3 +136,16 @@ def test_the_theorems_claims_can_fail():
     other = theorems.random_case(1, is_mdp=True).other
     assert "Theorem 4" in failing(theorems.check(sound.case._replace(other=other)))
     assert "Theorem 4" not in failing(sound)
+
+
+def test_users_functions_may_name_types_that_only_a_checker_imports(hindsight):
+    Path("typed.py").write_text(
+        "import optax, hindsight_envs, hindsight_jax as hj\n"
+        "def env() -> Unknown: return hindsight_envs.Fork()\n"
+        "def agent(env: Unknown, *given, **named): return hj.reinforce(env, *given, **named)\n"
+        "def descent(size: Unknown): return optax.sgd(size)\n"
+        "def moves(steps: Unknown, params): return steps.length\n"
+    )
+    own = "typed:env --agent typed:agent --optimizer typed:descent --metric typed:moves"
+    (run,) = hindsight(f"sweep {own} --seeds 1 --episodes 5 --json")["runs"]
+    assert run["final_moves"] == 2

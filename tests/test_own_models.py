@@ -49,7 +49,7 @@ def as_function(arrays, **settings):
 
     def step(state, action):
         keys = ("prob", "hidden", "obs", "reward", "terminated")
-        return map(hj.Outcome, *(params.steps[key][0, state, action] for key in keys))
+        return map(hj.Outcome, *(params.steps[key][0, state, action] for key in keys), strict=True)
 
     actions, *_, observations = map(range, arrays["rewards"].shape)
     start = dict(enumerate(arrays["start"]))

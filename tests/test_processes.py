@@ -18,7 +18,7 @@ pytestmark = pytest.mark.slow
 SWEEP = "sweep FourGridworld --seeds 9 --step-size 0.01 0.1 --episodes 4000 --bins 7 --json"
 # Several batches, however many cores there are, and a checkpoint every hundred episodes.
 FRAGILE = "--memory 0.00008 --checkpoint-seconds 0"
-ONE_DEVICE_EACH = "import os; os.sched_getaffinity = lambda _: {0}"
+ONE_DEVICE_EACH = "import os; os.process_cpu_count = lambda: 1"
 
 
 def start(out, flags="", before=ONE_DEVICE_EACH, **variables):

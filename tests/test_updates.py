@@ -68,7 +68,9 @@ def test_one_update_matches_a_plain_loop(name, vectorized):
         state = agent.init(jax.random.key(seed))
         before = jax.tree.map(lambda table: rng.normal(size=table.shape), state.params)
         steps, after, metrics = jax.device_get(play_and_learn(state._replace(params=before)))
-        moves = tuple(map(reference.Move, *(field[: metrics.length] for field in steps[:5])))
+        moves = tuple(
+            map(reference.Move, *(field[: metrics.length] for field in steps[:5]), strict=True)
+        )
         path = reference.Path(None, moves, steps.hidden)
         gradient, table, advantages = plain_update(
             name, *before[:2], path, believed(path), posteriors[moves], params.discount, alpha

@@ -98,7 +98,7 @@ class CarFlag(SimulatedEnv):
         most = np.array([MAX_POSITION, MAX_SPEED, 1], np.float32)
         return spaces.Box(-most, most, most.shape, jnp.float32)
 
-    def paint(self, axes: "Axes", state: FiniteState, params: FiniteParams) -> None:
+    def paint(self, axes: Axes, state: FiniteState, params: FiniteParams) -> None:
         position, velocity, _ = state.reading
         good, road = _good_side(state.hidden), 3.0
 

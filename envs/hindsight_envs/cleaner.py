@@ -129,7 +129,7 @@ class Cleaner(Environment):
             }
         )
 
-    def paint(self, axes: "Axes", state: CleanerState, params: FiniteParams) -> None:
+    def paint(self, axes: Axes, state: CleanerState, params: FiniteParams) -> None:
         symbols = np.where(WALLS, "#", np.where(state.dirty.reshape(WALLS.shape), "x", "."))
         painting.paint_grid(axes, symbols, {"#": painting.WALL, "x": _DIRT, ".": painting.FLOOR})
         apart = 0.12 * (state.robots[0] == state.robots[1])  # so that both show

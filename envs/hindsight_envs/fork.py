@@ -34,7 +34,7 @@ def move(obs: jax.Array, branch: jax.Array, luck: jax.Array) -> Outcomes:
     )
 
 
-def paint_fork(axes: "Axes", place: int, open_endings: list[int]) -> None:
+def paint_fork(axes: Axes, place: int, open_endings: list[int]) -> None:
     arrows = [(FORK, ending, ending in open_endings) for ending in (LOSS, DRAW, WIN)]
     painting.paint_graph(axes, _NODES, [(START, FORK, True), *arrows], place)
 
@@ -65,7 +65,7 @@ class Fork(FiniteEnv):
         coin = jnp.arange(2, dtype=jnp.int32)
         return move(obs, hidden, luck=coin)._replace(hidden=jnp.where(obs == START, coin, hidden))
 
-    def paint(self, axes: "Axes", state: FiniteState, params: FiniteParams) -> None:
+    def paint(self, axes: Axes, state: FiniteState, params: FiniteParams) -> None:
         branch = int(state.hidden)
         if state.obs == START:
             paint_fork(axes, START, [LOSS, DRAW, WIN])

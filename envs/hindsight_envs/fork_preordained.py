@@ -29,7 +29,7 @@ class ForkPreordained(Fork):
     ) -> Outcomes:
         return move(obs, branch=hidden // 2, luck=hidden % 2)
 
-    def paint(self, axes: "Axes", state: FiniteState, params: FiniteParams) -> None:
+    def paint(self, axes: Axes, state: FiniteState, params: FiniteParams) -> None:
         branch, luck = divmod(int(state.hidden), 2)
         paint_fork(axes, int(state.obs), [LOSS + branch + luck])
         painting.caption(axes, f"Hidden: branch {branch}, and {('bad', 'good')[luck]} luck")

@@ -83,7 +83,7 @@ class FourGridworld(FiniteEnv):
         cell, reward, at_goal = get_row(jax.tree.map(np.ravel, self._moves), index)
         return outcomes(obs=cell, reward=reward, terminated=at_goal)
 
-    def paint(self, axes: "Axes", state: FiniteState, params: FiniteParams) -> None:
+    def paint(self, axes: Axes, state: FiniteState, params: FiniteParams) -> None:
         world = self.worlds[state.hidden]
         paint_world(axes, world)
         painting.paint_agent(axes, divmod(int(state.obs), self.shape[1]))
@@ -115,7 +115,7 @@ class FourGridworld(FiniteEnv):
         return cell.astype(np.int32), reward, at_goal
 
 
-def paint_world(axes: "Axes", world: World) -> None:
+def paint_world(axes: Axes, world: World) -> None:
     fills = {"#": painting.WALL, "x": painting.BAD, "G": painting.GOOD}
     painting.paint_grid(axes, world.cells, fills | dict.fromkeys(".S", painting.FLOOR))
     if max(world.cells.shape) <= painting.LARGEST_DETAILED_SIDE:

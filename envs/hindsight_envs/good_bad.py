@@ -45,7 +45,7 @@ class GoodBad(FiniteEnv):
     ) -> Outcomes:
         return outcomes(prob=0.5, obs=jnp.array([GOOD, hidden]), reward=action == GOOD)
 
-    def paint(self, axes: "Axes", state: FiniteState, params: FiniteParams) -> None:
+    def paint(self, axes: Axes, state: FiniteState, params: FiniteParams) -> None:
         painting.frame(axes, 3, 5)
         for column, heading, value in ((0.8, "It is", state.hidden), (3.2, "It looks", state.obs)):
             fill = painting.GOOD if value == GOOD else painting.BAD

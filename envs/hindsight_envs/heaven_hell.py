@@ -93,7 +93,7 @@ class HeavenHell(FiniteEnv):
             terminated=leaves,
         )
 
-    def paint(self, axes: "Axes", state: FiniteState, params: FiniteParams) -> None:
+    def paint(self, axes: Axes, state: FiniteState, params: FiniteParams) -> None:
         n, side = self.n, int(state.hidden)
         places = np.array([(n - y, n + x) for x, y in self._places])
         painting.frame(axes, n + 2, 2 * n + 1, background=painting.WALL)

@@ -90,7 +90,7 @@ class KeyToDoor(FiniteEnv):
             terminated=at_door,
         )
 
-    def paint(self, axes: "Axes", state: FiniteState, params: FiniteParams) -> None:
+    def paint(self, axes: Axes, state: FiniteState, params: FiniteParams) -> None:
         side = int(np.ceil((self.n + 2) ** 0.5))
         places = np.transpose(np.divmod(np.arange(self.n + 2), side))
         painting.frame(axes, places[-1, 0] + 1, side, background=painting.WALL)

@@ -181,7 +181,7 @@ class MemoryFourRooms(Environment):
             }
         )
 
-    def paint(self, axes: "Axes", state: RoomsState, params: FiniteParams) -> None:
+    def paint(self, axes: Axes, state: RoomsState, params: FiniteParams) -> None:
         walls = np.asarray(self._is_wall(state, self._places))
         painting.paint_grid(axes, walls, {True: painting.WALL, False: painting.FLOOR})
         painting.paint_cells(axes, _window(state), painting.AGENT, alpha=0.2)

@@ -3,8 +3,6 @@
 Shapes and lettering are sized in cells, so a picture looks the same on axes of any size.
 """
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 

@@ -98,7 +98,7 @@ class Shopping(FiniteEnv):
             terminated=ends,
         )
 
-    def paint(self, axes: "Axes", state: FiniteState, params: FiniteParams) -> None:
+    def paint(self, axes: Axes, state: FiniteState, params: FiniteParams) -> None:
         agent, item = (
             (self.n - 1 - int(cell) % self.n, int(cell) // self.n)
             for cell in self._cells(state.obs, state.hidden)

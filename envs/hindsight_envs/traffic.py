@@ -27,7 +27,7 @@ def drive(obs: jax.Array, road: jax.Array, prob: float) -> Outcomes:
     )
 
 
-def paint_roads(axes: "Axes", place: int, open_roads: list[int]) -> None:
+def paint_roads(axes: Axes, place: int, open_roads: list[int]) -> None:
     arrows = [
         (*ends, road in open_roads)
         for road in (TRAFFIC, CLEAR)
@@ -63,6 +63,6 @@ class Traffic(FiniteEnv):
     ) -> Outcomes:
         return drive(obs, road=TRAFFIC + hidden, prob=1.0)
 
-    def paint(self, axes: "Axes", state: FiniteState, params: FiniteParams) -> None:
+    def paint(self, axes: Axes, state: FiniteState, params: FiniteParams) -> None:
         paint_roads(axes, int(state.obs), [TRAFFIC + int(state.hidden)])
         painting.caption(axes, f"Hidden: {('there is traffic', 'the road is clear')[state.hidden]}")

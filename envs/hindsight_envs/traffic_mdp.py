@@ -30,6 +30,6 @@ class TrafficMDP(Traffic):
     ) -> Outcomes:
         return drive(obs, road=jnp.array([TRAFFIC, CLEAR]), prob=0.5)
 
-    def paint(self, axes: "Axes", state: FiniteState, params: FiniteParams) -> None:
+    def paint(self, axes: Axes, state: FiniteState, params: FiniteParams) -> None:
         paint_roads(axes, int(state.obs), [TRAFFIC, CLEAR])
         painting.caption(axes, "Nothing is hidden")

@@ -26,7 +26,7 @@ def read_config(folder: Path) -> Config:
     try:
         config = json.loads((folder / CONFIG).read_bytes())
         stored_version = int(config["format_version"])
-    except (FileNotFoundError, NotADirectoryError, ValueError, LookupError, TypeError):
+    except FileNotFoundError, NotADirectoryError, ValueError, LookupError, TypeError:
         raise InputError(f"{folder} is not a folder that hindsight wrote") from None
     if stored_version > FORMAT_VERSION:
         raise InputError(

@@ -57,7 +57,7 @@ class Folder:
         self._default_name = re.sub(r"[^\w.-]", "-", default_name)[:_LONGEST_NAME]
 
     @classmethod
-    def of(cls, options: Analyze | Reproduce, default_name: str, **settings: Any) -> "Folder":
+    def of(cls, options: Analyze | Reproduce, default_name: str, **settings: Any) -> Folder:
         flags = {
             name: value
             for name, value in asdict(options).items()
@@ -65,7 +65,7 @@ class Folder:
         }
         return cls(flags | settings, options.out, default_name, options.trust_code)
 
-    def __enter__(self) -> "Folder":
+    def __enter__(self) -> Folder:
         self.path = Path(from_leader(lambda: str(self._claim())))
         return self
 

@@ -34,6 +34,7 @@ from hindsight_jax import (
 from hindsight_jax.baselines import Critic
 from hindsight_jax.errors import check_name
 from hindsight_jax.gymnax_envs import is_gymnax
+from hindsight_jax.signatures import signature
 
 AGENTS: dict[str, Any] = {"reinforce": reinforce, "a2c": a2c, "ppo": ppo}
 
@@ -133,7 +134,7 @@ def find_agent(name: Any) -> Any:
 def defaults_of(agent: Any) -> dict[str, Any]:
     """Those of its arguments. A function of the user's is taken to be like `reinforce`."""
     function = AGENTS.get(agent, reinforce) if isinstance(agent, str) else reinforce
-    return {name: each.default for name, each in inspect.signature(function).parameters.items()}
+    return {name: each.default for name, each in signature(function).parameters.items()}
 
 
 def find_part(name: Any) -> Any:
@@ -183,7 +184,7 @@ def _optimizers() -> dict[str, Any]:
 def _takes_only_a_step_size(candidate: Any) -> bool:
     if not inspect.isfunction(candidate) or candidate.__name__.startswith(("scale_", "lbfgs")):
         return False
-    parameters = list(inspect.signature(candidate).parameters.values())
+    parameters = list(signature(candidate).parameters.values())
     return [parameter.name for parameter in parameters[:1]] == ["learning_rate"] and all(
         parameter.default is not parameter.empty for parameter in parameters[1:]
     )
@@ -215,7 +216,7 @@ def _call_factory(name: str) -> Any:
         return made
     factory = find_function(name)
     try:
-        inspect.signature(factory).bind()
+        signature(factory).bind()
     except TypeError as error:
         raise InputError(f"{name!r} must be callable without arguments: {error}") from None
     return factory()

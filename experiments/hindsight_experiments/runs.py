@@ -56,7 +56,7 @@ class Runs:
         return f"<Runs in {self.folder}: {dict(self.dataset.diverged.sizes)}>"
 
     @classmethod
-    def read(cls, folder: Path, make_agents: Callable[[], Agents] = dict) -> "Runs":
+    def read(cls, folder: Path, make_agents: Callable[[], Agents] = dict) -> Runs:
         check_trains(folder)
         if not (folder / RUNS).exists():
             raise InputError(
@@ -75,7 +75,7 @@ class Runs:
         return cls(folder, dataset, read_tables, make_agents)
 
     @classmethod
-    def joined(cls, parts: Sequence["Runs"], folder: Path, agents: Callable[[], Agents]) -> "Runs":
+    def joined(cls, parts: Sequence[Runs], folder: Path, agents: Callable[[], Agents]) -> Runs:
         """One or two parts of a sweep that differ in their seeds."""
         first, last = parts[0], parts[-1]
         if first is last:

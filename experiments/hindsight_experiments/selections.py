@@ -61,7 +61,7 @@ def parse_pairs(flag: str, words: Sequence[str]) -> dict[str, list[str]]:
 def _place(dim: str, values: np.ndarray, label: Any) -> int:
     try:
         return values.tolist().index(label if values.dtype.kind in "OUT" else float(label))
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise InputError(f"there is no {dim} {label!r}. Choose from: {_listed(values)}") from None
 
 

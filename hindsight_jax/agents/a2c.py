@@ -67,7 +67,7 @@ class A2C(NeuralAgent):
         *("entropy_weight", "entropy_floor", "entropy_steps", "target_steps", "td_lambda"),
     )
 
-    def for_run_of(self, bins: Bins) -> "A2C":
+    def for_run_of(self, bins: Bins) -> A2C:
         steps_each = self.horizon if bins.unit == "episodes" else 1
         return self.replace(run_steps=float(bins.budget * steps_each))
 

@@ -1,6 +1,5 @@
 """What `sweep` needs of an agent, and the arguments that all agents check alike."""
 
-import inspect
 from collections.abc import Callable, Mapping
 from typing import Any, ClassVar, NamedTuple
 
@@ -16,6 +15,7 @@ from hindsight_jax.errors import InputError, check_range, is_traced
 from hindsight_jax.learned.base import LatentSizes
 from hindsight_jax.logs import BUILT_IN, Bins, Metrics
 from hindsight_jax.neural.spans import PACES, Pace
+from hindsight_jax.signatures import signature
 from hindsight_jax.trajectory import Trajectory
 
 Optimizer = Callable[[Any], optax.GradientTransformation]
@@ -76,7 +76,7 @@ class Agent(struct.PyTreeNode):
         """Play, and learn from it."""
         raise NotImplementedError
 
-    def for_run_of(self, bins: Bins) -> "Agent":
+    def for_run_of(self, bins: Bins) -> Agent:
         """With any defaults that depend on how long it will train."""
         return self
 
@@ -126,7 +126,7 @@ class Agent(struct.PyTreeNode):
     def measure(self, trajectory: Trajectory, params: Params) -> dict[str, jax.Array] | None:
         own = {}
         for name, metric in self.metrics:
-            asked = {"agent": self} if "agent" in inspect.signature(metric).parameters else {}
+            asked = {"agent": self} if "agent" in signature(metric).parameters else {}
             own[name] = value = jnp.asarray(metric(trajectory, params, **asked), float)
             if value.ndim:
                 raise InputError(f"the metric {name} must be one number, not {value.shape} of them")

@@ -94,7 +94,7 @@ class PPO(NeuralAgent):
     def shares_history(self) -> bool:
         return self.shared_trunk and self.baseline.reads_history
 
-    def for_run_of(self, bins: Bins) -> "PPO":
+    def for_run_of(self, bins: Bins) -> PPO:
         budget = float(bins.budget)
         return self.replace(
             budget=(math.inf, budget) if bins.unit == "steps" else (budget, math.inf)

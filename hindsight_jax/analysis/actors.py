@@ -76,4 +76,4 @@ def parameter_shape(rollout: Rollout) -> tuple[int, int]:
 def as_parameters(rollout: Rollout, matrix: np.ndarray) -> Any:
     leaves, structure = jax.tree.flatten(rollout.policy_params)
     parts = np.split(matrix, np.cumsum([leaf[0].size for leaf in leaves])[:-1], axis=1)
-    return jax.tree.unflatten(structure, map(np.reshape, parts, map(np.shape, leaves)))
+    return jax.tree.unflatten(structure, map(np.reshape, parts, map(np.shape, leaves), strict=True))

@@ -86,8 +86,10 @@ class Exact:
             return [table[layer.actor_of] for table, layer in zip(tables, layers, strict=True)]
 
         means, variances = map(by_node, zip(*self.problem.returns, strict=True))
-        problem = self.problem._replace(layers=layers, returns=list(map(Returns, means, variances)))
-        priors = map(prior_values, (layer.mass for layer in layers), means)
+        problem = self.problem._replace(
+            layers=layers, returns=list(map(Returns, means, variances, strict=True))
+        )
+        priors = map(prior_values, (layer.mass for layer in layers), means, strict=True)
         values = {
             "prior": [p[:, None] + np.zeros_like(m) for p, m in zip(priors, means, strict=True)]
         }

@@ -37,7 +37,7 @@ class Problem(NamedTuple):
     shape: tuple[int, int]  # [O, P] of a gradient
     posterior_products: list[np.ndarray] | None = None  # needed for hindsight
 
-    def steps(self) -> Iterator["_Step"]:
+    def steps(self) -> Iterator[_Step]:
         return (_Step(self, time) for time in range(len(self.layers)))
 
     def by_time(self, values: Any, after_the_end: float = np.nan) -> np.ndarray:
@@ -87,7 +87,7 @@ class _Tally:
         self._advantage_variances: list[float] = []
         self._step_variances: list[float] = []
 
-    def add(self, step: "_Step", along_scores: Any, paid: Any) -> None:
+    def add(self, step: _Step, along_scores: Any, paid: Any) -> None:
         values, targets, uses_hindsight = self._advantage
         links, discount = step.layer.links, self._problem.discount
         own = links.reward - values[step.time].ravel()[links.source]

@@ -33,15 +33,15 @@ class Estimate(NamedTuple):
     method: Method
 
     @classmethod
-    def exact(cls, value: Any) -> "Estimate":
+    def exact(cls, value: Any) -> Estimate:
         return cls(value, value, value, "exact")
 
     @classmethod
-    def unavailable(cls, *shape: int) -> "Estimate":
+    def unavailable(cls, *shape: int) -> Estimate:
         nothing = np.full(shape, np.nan)[()]
         return cls(nothing, nothing, nothing, "unavailable")
 
-    def map(self, change: Callable[[Any], Any]) -> "Estimate":
+    def map(self, change: Callable[[Any], Any]) -> Estimate:
         return Estimate(change(self.value), change(self.low), change(self.high), self.method)
 
 
@@ -57,10 +57,10 @@ class Estimator(NamedTuple):
     gradient_bias: Estimate  # the distance from its mean to the policy gradient
 
     @classmethod
-    def unavailable(cls, horizon: int) -> "Estimator":
+    def unavailable(cls, horizon: int) -> Estimator:
         return cls(*[Estimate.unavailable(horizon)] * 2, *[Estimate.unavailable()] * 2)
 
-    def filled_from(self, other: "Estimator") -> "Estimator":
+    def filled_from(self, other: Estimator) -> Estimator:
         pairs = zip(self, other, strict=True)
         return Estimator(*(b if a.method == "unavailable" else a for a, b in pairs))
 

@@ -134,7 +134,7 @@ def _sums(agent: Agent, params: Params, reference: jax.Array, keys: jax.Array) -
     def add(total: _Sums, key: jax.Array) -> tuple[_Sums, None]:
         sums, (cells, *terms) = of_episode(key)
         tables = (t.at[cells].add(x, mode="drop") for t, x in zip(total[-2:], terms, strict=True))
-        return _Sums._make([*map(jnp.add, total[:-2], sums[:-2]), *tables]), None
+        return _Sums._make([*map(jnp.add, total[:-2], sums[:-2], strict=True), *tables]), None
 
     blank = jax.tree.map(jnp.zeros_like, jax.eval_shape(of_episode, keys[0])[0])
     table = jnp.zeros(reference.shape)

@@ -40,7 +40,7 @@ class Amortised(LearnedHindsight):
     num_labels: Any = struct.field(pytree_node=False)
     networks: Networks = struct.field(pytree_node=False)
 
-    def for_task(self, env: Environment, params: FiniteParams) -> "Amortised":
+    def for_task(self, env: Environment, params: FiniteParams) -> Amortised:
         label, count = (self.label, self.num_labels) if self.label else (_Own(env), env.num_labels)
         if count is None:
             raise InputError(

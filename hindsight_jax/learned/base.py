@@ -33,7 +33,7 @@ class LatentSizes(NamedTuple):
     num_statistics: None = None
 
     @classmethod
-    def of(cls, env: Environment, name: str, num_hidden: int) -> "LatentSizes":
+    def of(cls, env: Environment, name: str, num_hidden: int) -> LatentSizes:
         return cls(name, getattr(env, "num_observations", None), num_hidden)
 
 
@@ -41,7 +41,7 @@ class LearnedHindsight(Inference):
     step_size: ArrayLike
     model: Any = struct.field(pytree_node=False)  # `LatentSizes`, once it has an environment
 
-    def for_task(self, env: Environment, params: FiniteParams) -> "LearnedHindsight":
+    def for_task(self, env: Environment, params: FiniteParams) -> LearnedHindsight:
         """With its networks and sizes."""
         raise NotImplementedError
 

@@ -105,7 +105,7 @@ class Latent(LearnedHindsight):
     num_hidden: int = struct.field(pytree_node=False)
     module: Any = struct.field(pytree_node=False)
 
-    def for_task(self, env: Environment, params: FiniteParams) -> "Latent":
+    def for_task(self, env: Environment, params: FiniteParams) -> Latent:
         counts = [
             int(space.n) if isinstance(space, spaces.Discrete) else None
             for space in (env.observation_space(params), env.action_space(params))

@@ -27,7 +27,7 @@ _SAME_BORDER = 1e-13
 
 def preordain(
     env: FiniteEnv, steps: int | None = None, env_params: FiniteParams | None = None
-) -> "Preordained":
+) -> Preordained:
     """The same model, with the luck of the next `steps` steps as part of its hidden state.
 
     With L kinds of luck, it has L ** steps times as many hidden values. By default `steps` is as

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 from flax import struct
 from jax import lax
 
-from hindsight_jax.neural.spans import Carry, Pace, Span, Tiled
+from hindsight_jax.neural.spans import Pace, Span, Tiled
 from hindsight_jax.rows import get_row, masked, select
 
 
@@ -20,7 +20,7 @@ class Block(Tiled, struct.PyTreeNode):
     firsts: jax.Array  # [time, column] whether an episode begins there
     pace: Pace = struct.field(pytree_node=False)
 
-    def fold(
+    def fold[Carry](
         self, add: Callable[[Carry, Any, jax.Array], tuple[Carry, Any]], total: Carry, steps: Any
     ) -> tuple[Carry, Any]:
         """Nearly all rows are real, so none are packed. A CPU's tiles stay in its cache."""
@@ -36,7 +36,7 @@ class Block(Tiled, struct.PyTreeNode):
         total, outputs = lax.scan(add_tile, total, tiles)
         return total, _regrouped(outputs, *self.is_real.shape)
 
-    def scan(
+    def scan[Carry](
         self,
         move: Callable[[Carry, Any], tuple[Carry, Any]],
         start: Carry,
@@ -64,7 +64,7 @@ class Block(Tiled, struct.PyTreeNode):
         rows, times = (self.firsts, steps), jnp.arange(len(self.firsts))
         return self.pace.scan(move_and_read, (first, get_row(rows, 0)), times)[1]
 
-    def reversed(self) -> "Block":
+    def reversed(self) -> Block:
         return self.replace(is_real=self.is_real[::-1], firsts=self._lasts[::-1])
 
     def flip(self, steps: Any) -> Any:

@@ -20,7 +20,7 @@ class Sums(NamedTuple):
     impossible_steps: jax.Array
 
     @classmethod
-    def blank(cls, count: int) -> "Sums":
+    def blank(cls, count: int) -> Sums:
         return cls._make(jnp.zeros(count) for _ in cls._fields)
 
     def metrics(self, ends: jax.Array, squared_gradient_norm: jax.Array) -> Metrics:

@@ -32,7 +32,7 @@ class Experience(NamedTuple):
     streams: Any  # [2] uint32, for the draws of a critic or a sampler
 
     @classmethod
-    def of(cls, env: Environment, trajectory: Trajectory) -> "Experience":
+    def of(cls, env: Environment, trajectory: Trajectory) -> Experience:
         """A tabular agent's episode, as one column."""
         times = jnp.arange(trajectory.capacity, dtype=jnp.int32)
         step = masked(times < trajectory.length, jax.vmap(trajectory.at)(times))

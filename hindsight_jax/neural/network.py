@@ -78,7 +78,7 @@ class Head(nn.Module):
     output: nn.Module
 
     @staticmethod
-    def of(layers: nn.Module, output: nn.Module, state: Any = None) -> "Head":
+    def of(layers: nn.Module, output: nn.Module, state: Any = None) -> Head:
         state, layers, output = _own(state, layers, output)
         return Head(state, layers, output, parent=None)
 
@@ -97,14 +97,14 @@ class Network:
     history: Any  # a `_History`, or None
     head: Any  # a module of the features, and of whatever else it reads
     window: int | None
-    future: "Network | None" = None  # It reads an episode backwards, and adds to the features.
+    future: Network | None = None  # It reads an episode backwards, and adds to the features.
 
     @classmethod
-    def of(cls, parts: Networks, head: Any, window: int | None) -> "Network":
+    def of(cls, parts: Networks, head: Any, window: int | None) -> Network:
         modules = _own(parts.observation, parts.action, parts.reward, parts.cell)
         return cls(_History(*modules, parent=None), head, window)
 
-    def looking_ahead(self, parts: Networks, with_actions: bool) -> "Network":
+    def looking_ahead(self, parts: Networks, with_actions: bool) -> Network:
         parts = replace(parts, reward=Raw(), action=parts.action if with_actions else None)
         return replace(self, future=Network.of(parts, None, None))
 

@@ -39,7 +39,7 @@ class Networks:
             object.__setattr__(self, name, _hashable(name, module))
 
     @classmethod
-    def checked(cls, networks: Any) -> "Networks":
+    def checked(cls, networks: Any) -> Networks:
         if not isinstance(networks := networks or cls(), cls):
             raise InputError(f"networks must be a hindsight_jax.Networks, not {networks!r}")
         return networks
@@ -50,7 +50,7 @@ class Networks:
 
     def completed(
         self, env: Environment, params: FiniteParams, needs_state: bool, usual: Any = None
-    ) -> "Networks":
+    ) -> Networks:
         """`usual` are an agent's own defaults, over which the environment's and these go."""
         given = Networks.checked(usual).given | Networks.checked(env.networks).given | self.given
         if "reward" in given and not getattr(env, "rewards_are_seen", True):
@@ -74,7 +74,7 @@ class Memory:
     window: int | None = None  # the latest inputs, or None for all
 
     @classmethod
-    def named(cls, name: Any) -> "Memory":
+    def named(cls, name: Any) -> Memory:
         if name == "recurrent":
             return cls()
         if isinstance(name, str) and (size := re.fullmatch(r"window-(\d{1,9})", name)):

@@ -30,7 +30,7 @@ class Marginals(NamedTuple):
     later_weights: jax.Array
 
     @classmethod
-    def of(cls, weights: jax.Array) -> "Marginals":
+    def of(cls, weights: jax.Array) -> Marginals:
         return cls(weights, shifted(weights, -1))
 
     def expect(self, values: jax.Array) -> jax.Array:

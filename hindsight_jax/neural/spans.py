@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -12,8 +12,6 @@ from jax import lax
 
 from hindsight_jax import kernel
 from hindsight_jax.rows import blank_rows, flattened, get_row, masked, set_row
-
-Carry = TypeVar("Carry")
 
 UNROLLS = True  # It changes only the speed.
 
@@ -35,7 +33,9 @@ class Pace(NamedTuple):
             lambda leaf: leaf.reshape(len(leaf) // self.stride, self.stride, *leaf.shape[1:]), steps
         )
 
-    def scan(self, move: Any, start: Carry, steps: Any, reverse: bool = False) -> tuple[Carry, Any]:
+    def scan[Carry](
+        self, move: Any, start: Carry, steps: Any, reverse: bool = False
+    ) -> tuple[Carry, Any]:
         """`lax.scan`, unrolled by a stride."""
         return lax.scan(move, start, steps, reverse=reverse, unroll=self.stride if UNROLLS else 1)
 
@@ -84,7 +84,7 @@ class Span(Tiled):
     def is_real(self) -> jax.Array:
         return self.times < self.lengths
 
-    def fold(
+    def fold[Carry](
         self, add: Callable[[Carry, Any, jax.Array], tuple[Carry, Any]], total: Carry, steps: Any
     ) -> tuple[Carry, Any]:
         """Pass the real steps to `add`, packed into tiles, with which of a tile's rows count.
@@ -115,7 +115,7 @@ class Span(Tiled):
             lambda leaf: leaf.reshape(self.capacity, -1, *leaf.shape[1:]), outputs
         )
 
-    def scan(
+    def scan[Carry](
         self,
         move: Callable[[Carry, Any], tuple[Carry, Any]],
         start: Carry,
@@ -140,7 +140,7 @@ class Span(Tiled):
         state = start, get_row(steps, first), blank_rows(shapes, self.capacity // pace.stride)
         return flattened(kernel.fori_loop(strides, move_on, state)[2])
 
-    def reversed(self) -> "Span":
+    def reversed(self) -> Span:
         """Where the steps lie after `flip`."""
         return self
 

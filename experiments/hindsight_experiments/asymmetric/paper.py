@@ -55,12 +55,14 @@ def _read(error: float, *values: float) -> tuple[Reading, ...]:
 
 # By task and steps, for the first few of `METHODS`. None is known for MemoryFourRooms.
 _RESULTS = {
-    ("HeavenHell-3", 2_000_000): tuple(map(Reading, (0.97, 0.15, 0.04), (0.03, 0.02, 0.05))),
+    ("HeavenHell-3", 2_000_000): tuple(
+        map(Reading, (0.97, 0.15, 0.04), (0.03, 0.02, 0.05), strict=True)
+    ),
     ("HeavenHell-3", 10_000_000): _read(0.02, 1.0, 0.16, 0.1, 0.0, 0.0),
     ("HeavenHell-4", 3_000_000): _read(0.09, 0.28),
     ("HeavenHell-4", 10_000_000): _read(0.09, 0.79) + _read(0.02, 0.04, 0.01, -0.01, 0.01),
     ("Shopping-5", 2_000_000): tuple(
-        map(Reading, (3.5, -5.4, 3.59, -17.5, 2.08), (0.1, 0.23, 0.06, 4.1, 0.24))
+        map(Reading, (3.5, -5.4, 3.59, -17.5, 2.08), (0.1, 0.23, 0.06, 4.1, 0.24), strict=True)
     ),
     ("Shopping-6", 2_000_000): _read(3, 2, -7, 2) + _read(0.1, -100.5) + _read(3, -83),
     ("CarFlag", 4_000_000): _read(0.02, 0.45, 0.46, 0.0, -0.01, 0.0),

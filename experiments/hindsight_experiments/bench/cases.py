@@ -75,7 +75,7 @@ class Selection:
         if not names and (options.layouts or options.episodic):
             raise InputError("--layouts and --episodic need a MODEL")
         envs = find_envs(names, options.layouts, options.episodic, [options.discount] * len(names))
-        self._own = list(map(self._model, envs, names))
+        self._own = list(map(self._model, envs, names, strict=True))
         by_kind = {
             "environment": self._environments,
             "smoothing": self._smoothing,

@@ -22,7 +22,7 @@ class Earlier:
             facts = json.loads((path / SUMMARY if path.is_dir() else path).read_bytes())
             self._rates = {_key(case): [float(case[k]) for k in _RATES] for case in facts["cases"]}
             self._setting = {key: facts[key] for key in _SETTING}
-        except (ValueError, LookupError, TypeError):
+        except ValueError, LookupError, TypeError:
             raise InputError(f"{path} is not a result of `hindsight bench`") from None
         if not all(rate > 0 for rates in self._rates.values() for rate in rates):
             raise InputError(f"{path} has a speed that is not above zero")

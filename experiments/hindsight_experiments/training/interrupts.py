@@ -10,7 +10,7 @@ _STOPS = (signal.SIGINT, signal.SIGTERM)
 class Interrupts:
     """Inside this context a signal is only noted. A second Ctrl-C takes effect at once."""
 
-    def __enter__(self) -> "Interrupts":
+    def __enter__(self) -> Interrupts:
         self.received = 0  # the signal's number
         # Only the main thread may handle signals, and one that is ignored must stay so.
         is_main = threading.current_thread() is threading.main_thread()

@@ -135,7 +135,7 @@ class Training:
             def after_chunk() -> None:
                 show_progress(loop.done)
                 if is_logged:
-                    sums = list(map(np.subtract, loop.batch.sums(), before))
+                    sums = list(map(np.subtract, loop.batch.sums(), before, strict=True))
                     from_leader(lambda: self._report_chunk(callback, loop.batch, sums))
 
             trained = loop.run(before_chunk, after_chunk)

@@ -1,6 +1,5 @@
 """From a sweep's settings to its agents and its configuration."""
 
-import inspect
 import re
 from functools import cache
 from pathlib import Path
@@ -27,6 +26,7 @@ from hindsight_experiments.training.named import Training
 from hindsight_experiments.training.settings import ALWAYS_SWEPT, COUNTS, Settings, sized_for
 from hindsight_jax import Agent, InputError, TableEnv, preordain
 from hindsight_jax.gymnax_envs import GymnaxEnv
+from hindsight_jax.signatures import signature
 
 LISTS = ("model", "policy", "baseline", "metric")
 SINGLES = ("agent", "optimizer", "hindsight_model", "networks")
@@ -176,7 +176,7 @@ def _is_ours(source: Any) -> bool:
 
 def _taken_by(agent: Any, options: dict[str, Any]) -> dict[str, Any]:
     """Refuses an option that is set, if the agent has no such argument."""
-    arguments = inspect.signature(agent).parameters
+    arguments = signature(agent).parameters
     if any(argument.kind is argument.VAR_KEYWORD for argument in arguments.values()):
         return options
     for name, value in options.items():
