@@ -14,7 +14,7 @@ test: $(VENV)/.tools
 	$(BIN)/pytest --numprocesses=2 --dist=worksteal -m "not slow"
 
 test-all: $(VENV)/.tools
-	$(BIN)/pytest --numprocesses=2 --dist=worksteal
+	TEST_USUAL_EMITTERS=1 $(BIN)/pytest --numprocesses=2 --dist=worksteal
 
 lint: $(VENV)/.tools
 	$(BIN)/ruff check .

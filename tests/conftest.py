@@ -1,5 +1,6 @@
 import gc
 import json
+import os
 import sys
 from unittest.mock import Mock
 
@@ -16,6 +17,8 @@ jax.config.update("jax_num_cpu_devices", 3)
 jax.config.update("jax_disable_most_optimizations", True)
 jax.config.update("jax_traceback_in_locations_limit", 0)
 QUICK_XLA = "--xla_cpu_parallel_codegen_split_count=1"
+if not os.environ.get("TEST_USUAL_EMITTERS"):  # XLA's older ones compile in about half the time.
+    QUICK_XLA += " --xla_backend_extra_options=xla_cpu_disable_new_fusion_emitters=true"
 with pytest.MonkeyPatch.context() as patch:
     patch.setenv("XLA_FLAGS", QUICK_XLA)
     jax.jit(abs)(0)  # XLA reads its flags once.
