@@ -16,7 +16,7 @@ class Stop(Exception):
     pass
 
 
-def test_ppo_learns_the_memory_chain_and_is_measured_at_a_checkpoint(hindsight):
+def test_ppo_learns_the_memory_chain_and_is_measured_at_a_checkpoint(hindsight, optimised):
     def stop_later(chunk):
         if chunk.done > 5000:
             raise Stop

@@ -35,14 +35,14 @@ def trained(agent, policy=None, episodes=20_000):
     ("kind", "variance"),
     [(PosteriorHistoryBaseline, 1250), (FittedBaseline, 0), (OptimalBaseline, 0)],
 )
-def test_learned_variances_at_the_fork(kind, variance):
+def test_learned_variances_at_the_fork(kind, variance, optimised):
     agent = hj.reinforce(Fork(), baseline=kind(slowing), baseline_step_size=0.2)
     # At t = 0 the variance is 5000, whatever the baseline.
     at_the_fork = hj.measure(agent, trained(agent)[0], samples=4000).advantage_variance.value[1]
     assert at_the_fork == pytest.approx(variance, rel=0.1, abs=1)
 
 
-def test_optimal_learns_the_least_gradient_variance_of_the_bandit():
+def test_optimal_learns_the_least_gradient_variance_of_the_bandit(optimised):
     """Arm 0, with probability 0.9, pays z = ±1. Arm 1 pays nothing. Then z is shown."""
     z, arm = np.indices((2, 2))
     steps = {"obs": z, "reward": (2.0 * z - 1) * (arm == 0), "terminated": z >= 0}

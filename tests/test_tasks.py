@@ -60,7 +60,7 @@ def holds(space, value):
 
 
 @pytest.mark.parametrize(("env", "episodes"), [(CarFlag(), 200), (Cleaner(), 6), (ROOMS, 1500)])
-def test_what_is_seen_lies_in_its_space(env, episodes):
+def test_what_is_seen_lies_in_its_space(env, episodes, optimised):
     obs, state, _, reward, _ = play(env, episodes)
     assert holds(env.observation_space(env.default_params), obs)
     assert holds(env.privileged_space(env.default_params), state)

@@ -179,7 +179,7 @@ class Network:
 
 
 def _initialised(module: nn.Module, key: jax.Array, *inputs: Any) -> tuple[Any, Any]:
-    # Run by run. Mapped, the orthogonal initialisers of flax's cells hang jax 0.10 on few cores.
+    # Run by run. Mapped, the orthogonal initialisers of flax's cells can hang XLA on few cores.
     output, variables = jax.custom_batching.sequential_vmap(module.init_with_output)(key, *inputs)
     if others := variables.keys() - {"params", "tape"}:
         raise InputError(f"a network may have params, but no other variables such as {min(others)}")
